@@ -1,0 +1,130 @@
+"""Rules for shapes and options, shared by every front end."""
+
+import math
+import operator
+from numbers import Real
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+Reduction: TypeAlias = Literal["mean", "sum", "none"]
+Shape: TypeAlias = tuple[int, ...]
+
+
+def number(name: str, value: Any, low: float = 0.0, high: float = math.inf) -> float:
+    """`value` as a finite float from `low` to `high`."""
+    if type(value) is not float:
+        scalar = value.item() if getattr(value, "shape", None) == () else value
+        if not isinstance(scalar, Real) or isinstance(scalar, bool):
+            raise TypeError(f"{name} must be a single number, not {type(value).__name__}")
+        value = float(scalar)
+    if low <= value <= high and value != math.inf:
+        return value  # type: ignore[no-any-return]
+    allowed = f"finite and at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
+    raise ValueError(f"{name} is {value}, but must be {allowed}")
+
+
+def positive(name: str, value: Any) -> float:
+    checked = number(name, value, low=-math.inf) if value != math.inf else value
+    if not 0 < checked < math.inf:
+        raise ValueError(f"{name} is {value}, but must be finite and above 0")
+    return checked
+
+
+def unless_zero(name: str, value: Any, high: float = math.inf) -> float | None:
+    """An option that 0 switches off. Kernels take that as None."""
+    if type(value) is float and value == 0:
+        return None
+    return number(name, value, high=high) or None
+
+
+def whole_number(name: str, value: Any) -> int:
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise TypeError(f"{name} must be an integer, not {type(value).__name__}")
+    whole = operator.index(value)
+    if not -(2**63) <= whole < 2**63:
+        raise ValueError(f"{name} is {whole}, which does not fit in 64 bits")
+    return whole
+
+
+def reduction_and_normalizer(reduction: Any, normalizer: Any) -> float | None:
+    if reduction not in ("mean", "sum", "none"):
+        raise ValueError(f"reduction is {reduction!r}, but must be 'mean', 'sum' or 'none'")
+    if normalizer is None:
+        return None
+    if reduction != "mean":
+        raise ValueError(
+            f"normalizer replaces the divisor of a mean, but reduction is {reduction!r}: "
+            "leave out one of them"
+        )
+    return number("normalizer", normalizer)
+
+
+def class_axis(axis: Any, shape: Shape) -> int:
+    """The class axis, counted from the front."""
+    if not shape:
+        raise ValueError("a single number has no class axis: pass one number for each class")
+    position = axis if type(axis) is int else whole_number("axis", axis)
+    if not -len(shape) <= position < len(shape):
+        raise ValueError(f"axis is {axis}, which an array of shape {shape} does not have")
+    return position % len(shape)
+
+
+def same_shape(prediction: Shape, target: Shape) -> None:
+    if prediction == target:
+        return
+    cure = "they need one entry each for every sample"
+    if _squeezed(prediction) == _squeezed(target):
+        cure = "they never broadcast, so pass target.reshape(prediction.shape)"
+    raise ValueError(f"prediction has shape {prediction} and target has shape {target}: {cure}")
+
+
+def target_is_labels(prediction: Shape, target: Shape, samples: Shape) -> bool:
+    """Whether a class loss's target holds class indices, as opposed to distributions."""
+    if target == samples:
+        return True
+    if target == prediction:
+        return False
+    cure = ""
+    if _squeezed(target) == _squeezed(samples):
+        cure = f": pass target.reshape({samples})"
+    elif any(target == prediction[:n] + prediction[n + 1 :] for n in range(len(prediction))):
+        cure = ": say with axis= which axis holds the classes"
+    raise ValueError(
+        f"target has shape {target}, but must have shape {samples} for class indices or the "
+        f"prediction's shape {prediction} for distributions{cure}"
+    )
+
+
+def broadcast_shape(name: str, shape: Shape, samples: Shape) -> Shape:
+    """`shape`, padded in front to the length of `samples`, to which it must broadcast."""
+    padded = (1,) * (len(samples) - len(shape)) + shape
+    if len(padded) == len(samples) and all(
+        n in (1, m) for n, m in zip(padded, samples, strict=True)
+    ):
+        return padded
+    cure = ""
+    if shape == samples[: len(shape)]:
+        index = [":"] * len(shape) + ["None"] * (len(samples) - len(shape))
+        cure = f": pass {name}[{', '.join(index)}]"
+    raise ValueError(
+        f"{name} has shape {shape}, which does not broadcast to the losses' shape {samples}{cure}"
+    )
+
+
+def row_sum_tolerance(dtype: np.dtype[Any], classes: int) -> float:
+    """How far rounding can take a row of probabilities from 1.
+
+    That covers numbers printed to five places, the row's own type, a naive float32 sum where the
+    row was normalised, and float16's underflow. It stays well short of any real mistake.
+    """
+    if dtype.kind != "f":
+        return 0.0
+    return min(1e-4 + 4 * 2.0 ** -(_MANTISSA_BITS[dtype.itemsize]) + classes * 2.0**-25, 0.05)
+
+
+_MANTISSA_BITS = {2: 10, 4: 23, 8: 52}
+
+
+def _squeezed(shape: Shape) -> Shape:
+    return tuple(length for length in shape if length != 1)

@@ -1,0 +1,1 @@
+"""The CPU kernels. Front ends call `launch`, which imports Numba on first use."""

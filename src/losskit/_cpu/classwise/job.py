@@ -1,0 +1,31 @@
+"""What a class kernel is given."""
+
+from typing import Any, NamedTuple
+
+from losskit._cpu.classwise.plan import Recipe, Sizes
+from losskit._cpu.simd.basics import Precision
+
+
+class Job(NamedTuple):
+    """Absent arrays and options are None, and the code for them is never generated."""
+
+    recipe: Recipe
+    precision: Precision
+    # A split job runs once for each sweep, and once more to write its results.
+    phase: Any
+    sizes: Sizes
+    # How far a row of probabilities may be from adding up to 1: predictions, then soft targets.
+    tolerances: Any
+    gradient_scale: Any
+    ignore_index: Any
+    options: Any
+    prediction: Any
+    # Targets come as one label a sample, or as a share for every class.
+    labels: Any
+    shares: Any
+    weight: Any
+    class_weight: Any
+    # One number for each sample, and one for each class of each sample.
+    per_sample: Any
+    per_class: Any
+    scratch: Any

@@ -1,0 +1,71 @@
+"""What every class loss does with its samples: read labels and weights, skip, refuse and weigh."""
+
+import math
+
+import numpy as np
+
+from losskit._cpu.classwise.tile import Place, Terms, Tile
+from losskit._cpu.simd.vector import Vector
+from losskit._formulas.ops import select
+
+
+class Samples:
+    def __init__(self, tile: Tile) -> None:
+        self._tile = tile
+        job = tile.job
+        self._refused = self._skipped = tile.constant(0) != 0
+        self._may_skip = False
+        # In float64, neither a large nor a tiny weight can leave the range.
+        self._weight = None if job.weight is None else tile.load(job.weight).astype(np.float64)
+        if self._weight is not None:
+            self.skip(self._weight == 0)
+        if job.labels is not None:
+            self.label = self._read_labels()
+
+    def skip(self, which: Vector) -> None:
+        self._skipped, self._may_skip = self._skipped | which, True
+
+    def is_label(self, place: Place) -> Vector:
+        return place.class_number == place.own(self.label)
+
+    def label_weight(self) -> Vector:
+        class_weight = self._tile.job.class_weight
+        return self._tile.constant(1) if class_weight is None else class_weight.gather(self.label)
+
+    def row_sums(self, place: Place, of_prediction: bool) -> Terms:
+        """The terms that `check_row_sums` needs. An entry outside [0, 1] counts as infinite."""
+        rows = {"predicted": place.prediction()} if of_prediction else {}
+        if self._tile.job.shares is not None:
+            rows["shares"] = place.share()
+        return {name: select((p < 0) | (p > 1), math.inf, p) for name, p in rows.items()}
+
+    def check_row_sums(self, sums: Terms) -> None:
+        for name, tolerance in zip(("predicted", "shares"), self._tile.job.tolerances, strict=True):
+            if name in sums:
+                self._refused |= abs(sums[name] - 1) > tolerance
+
+    def report(self, loss: Vector) -> Vector:
+        loss = select(self._skipped, 0.0, select(self._refused, math.nan, loss))
+        return self._tile.report(loss if self._weight is None else loss * self._weight)
+
+    def gradient_factor(self) -> Vector:
+        scale = self._tile.job.gradient_scale
+        return self._tile.constant(0).like(scale if self._weight is None else self._weight * scale)
+
+    def write_gradient(self, place: Place, slope: Vector, factor: Vector) -> None:
+        gradient = slope * place.own(factor)
+        if self._may_skip:
+            gradient = select(place.own(self._skipped.astype(np.int32)) != 0, 0.0, gradient)
+        place.write(gradient)
+
+    def _read_labels(self) -> Vector:
+        """Labels as int32, with 0 in the place of any that is no class."""
+        job = self._tile.job
+        stored = self._tile.load(job.labels)
+        stored = stored.astype(np.float64 if stored.dtype.kind == "f" else np.int64)
+        in_range = (stored >= 0) & (stored < job.sizes.classes)
+        label: Vector = select(in_range, stored, 0).astype(np.int32)
+        self._refused |= stored != label if stored.dtype.kind == "f" else ~in_range
+        if job.ignore_index is not None:
+            self.skip(stored == job.ignore_index)
+        return label

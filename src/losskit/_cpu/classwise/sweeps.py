@@ -1,0 +1,153 @@
+"""The two directions in which vectors can cross a tile."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from losskit._cpu.classwise.plan import SHORT_SUM
+from losskit._cpu.classwise.tile import (
+    SUM,
+    Accumulators,
+    Arrays,
+    Place,
+    Reduction,
+    Step,
+    Terms,
+    Tile,
+    widened,
+)
+from losskit._cpu.simd.basics import smaller
+from losskit._cpu.simd.control import Variable, in_vectors, loop
+from losskit._cpu.simd.pointer import Pointer, first_lanes, on_stack, shifted
+from losskit._cpu.simd.vector import Vector, lane_numbers
+from losskit._formulas.ops import select
+
+_Visit = Callable[[Place], None]
+
+
+@dataclass(kw_only=True)
+class Sweeper(Tile):
+    """A tile whose classes `start` to `stop` are swept."""
+
+    arrays: Arrays
+    memo: Pointer | None
+    start: Vector
+    stop: Vector
+
+    def reduce(self, reduction: Reduction, step: Step) -> Terms:
+        results = self.reduce_unrounded(reduction, step)
+        return {name: value.astype(self.job.precision) for name, value in results.items()}
+
+    @abstractmethod
+    def reduce_unrounded(self, reduction: Reduction, step: Step) -> Terms: ...
+
+    def _in_short_runs(
+        self,
+        reduction: Reduction,
+        names: list[str],
+        length: int,
+        sweep: Callable[[Vector, Vector, Accumulators], None],
+    ) -> Terms:
+        """Sweep `length` classes at a time in the kernel's precision, and add those in float64."""
+
+        def run(start: Vector, stop: Vector) -> Terms:
+            accumulators = Accumulators(reduction, names, self.constant(0))
+            sweep(start, stop, accumulators)
+            return accumulators.results()
+
+        if reduction is not SUM or not self.job.recipe.long_sums:
+            return run(self.start, self.stop)
+        totals = Accumulators(SUM, names, widened(self))
+        with loop(self.start, self.stop, length) as start:
+            totals.add(run(start, smaller(start + length, self.stop)))
+        return totals.results()
+
+
+@dataclass(kw_only=True)
+class Rows(Sweeper):
+    """Vectors run along each sample's classes, which lie side by side."""
+
+    def reduce_unrounded(self, reduction: Reduction, step: Step) -> Terms:
+        names = self.term_names(step)
+        tables: dict[str, Pointer] = {}
+
+        def sweep(start: Vector, stop: Vector, accumulators: Accumulators) -> None:
+            def visit(place: Place) -> None:
+                terms = step(place)
+                if place.count is not None:
+                    inside = first_lanes(place.count, self.lanes)
+                    terms = {n: select(inside, t, reduction.identity) for n, t in terms.items()}
+                accumulators.add(terms)
+
+            self._visit(row, start, stop, visit)
+
+        with loop(0, self.count) as row:
+            results = self._in_short_runs(reduction, names, SHORT_SUM * self.lanes, sweep)
+            for name, result in results.items():
+                tables[name] = on_stack(row.builder, result.dtype, self.lanes)
+                (tables[name] + row).store(result.fold(reduction.combine))
+        return {name: table.load(self.lanes) for name, table in tables.items()}
+
+    def each(self, step: _Visit) -> None:
+        with loop(0, self.count) as row:
+            self._visit(row, self.start, self.stop, step)
+
+    def _visit(self, row: Vector, start: Vector, stop: Vector, step: _Visit) -> None:
+        job, lanes, classes = self.job, self.lanes, self.job.sizes.classes
+        numbers = Variable(lane_numbers(row.builder, np.int32, lanes) + start)
+
+        def visit(done: Vector, count: Vector | None) -> None:
+            at = start + done
+            place = Place(
+                self,
+                self.arrays.at(row * classes + at),
+                count,
+                class_number=numbers.get(),
+                class_weight=lambda: (job.class_weight + at).load(lanes, count),
+                own=lambda values: values.lane(row),
+                memo=shifted(self.memo, row * ((classes + lanes - 1) & -lanes) + at),
+            )
+            step(place)
+            numbers.set(place.class_number + lanes)
+
+        in_vectors(stop - start, lanes, visit)
+
+
+@dataclass(kw_only=True)
+class Columns(Sweeper):
+    """Vectors run across the samples, whose classes lie `pitch` apart."""
+
+    pitch: Vector
+    # Whether whole vectors may be read and written, however few the samples.
+    padded: bool
+
+    def reduce_unrounded(self, reduction: Reduction, step: Step) -> Terms:
+        def sweep(start: Vector, stop: Vector, accumulators: Accumulators) -> None:
+            self._visit(start, stop, lambda place: accumulators.add(step(place)))
+
+        return self._in_short_runs(reduction, self.term_names(step), SHORT_SUM, sweep)
+
+    def each(self, step: _Visit) -> None:
+        self._visit(self.start, self.stop, step)
+
+    def _visit(self, start: Vector, stop: Vector, step: _Visit) -> None:
+        def visit(number: Vector) -> None:
+            place = Place(
+                self,
+                self.arrays.at(number * self.pitch),
+                None if self.padded else self.count,
+                class_number=number.astype(np.int32),
+                class_weight=lambda: self.constant(0).like((self.job.class_weight + number).load()),
+                own=lambda values: values,
+                memo=shifted(self.memo, number * self.lanes),
+            )
+            step(place)
+
+        if self.job.recipe.classes:
+            for known in range(self.job.recipe.classes):
+                visit(start.like(known))
+        else:
+            with loop(start, stop) as number:
+                visit(number)

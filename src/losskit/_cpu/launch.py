@@ -1,0 +1,125 @@
+"""Run kernels on C-contiguous arrays, compiling each variant on first use.
+
+Numba takes longer to import than all the rest, so nothing here imports it until a kernel is needed.
+The kernels check nothing: callers see to shapes and sizes.
+"""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from losskit._cpu.classwise.plan import Program, plan_for
+from losskit._cpu.threads import ALONE, SHARE_COST, team_for
+from losskit._formulas import Formula
+
+Array: TypeAlias = NDArray[Any]
+Precision: TypeAlias = type[np.floating[Any]]
+Options: TypeAlias = tuple[float | None, ...]
+# Labels, shares, weights, class weights, the label to ignore, and the rows' tolerances.
+Targets: TypeAlias = tuple[
+    Array | None, Array | None, Array | None, Array | None, int | None, tuple[float, float]
+]
+
+_ITEMSIZE: dict[Precision, int] = {np.float32: 4, np.float64: 8}
+# Shares of pointwise jobs start on a cache line, and hold whole vectors.
+_SHARE_ALIGNMENT = 64
+_kernels: dict[tuple[Any, ...], Any] = {}
+
+
+def pointwise(
+    formula: Formula,
+    precision: Precision,
+    prediction: Array,
+    target: Array | None = None,
+    options: Options = (),
+    weight: Array | None = None,
+    parameter: Array | None = None,
+    gradient_scale: float = 1.0,
+    losses: Array | None = None,
+    gradient: Array | None = None,
+) -> float:
+    """The total loss. `weight` and `parameter` broadcast, and have the prediction's `ndim`."""
+    size, weight_steps, parameter_steps = prediction.size, None, None
+    key: tuple[Any, ...] = (
+        formula,
+        precision,
+        prediction.dtype,
+        () if target is None else target.dtype,
+        () if losses is None else losses.dtype,
+        () if gradient is None else gradient.dtype,
+    )
+    if options:
+        key += tuple(map(type, options))
+    if weight is not None:
+        weight_steps = _steps(weight, prediction.shape)
+        key += ("weight", weight.dtype.str, weight_steps is None)
+    if parameter is not None:
+        parameter_steps = _steps(parameter, prediction.shape)
+        key += ("parameter", parameter.dtype.str, parameter_steps is None)
+
+    cost = formula.cost * _ITEMSIZE[precision] >> 2
+    share = SHARE_COST // cost & -_SHARE_ALIGNMENT
+    team = ALONE if size <= share else team_for(size * cost)
+    inputs = prediction, target, options, weight, weight_steps, parameter, parameter_steps
+    operands = (*inputs, gradient_scale, losses, gradient)
+    kernel = _kernels.get(key) or _compile(key, "pointwise", operands)
+    total: float = kernel(team, size, share, operands)
+    return total
+
+
+def classwise(
+    program: Program,
+    precision: Precision,
+    counts: tuple[int, int, int],
+    prediction: Array | None,
+    targets: Targets = (None, None, None, None, None, (0.0, 0.0)),
+    options: Options = (),
+    gradient_scale: float = 1.0,
+    per_sample: Array | None = None,
+    per_class: Array | None = None,
+) -> float:
+    """The program's total. `classwise/job.py` describes the arguments.
+
+    `counts` holds the number of samples, of classes, and of samples that follow the class axis.
+    """
+    if not counts[0]:
+        return 0.0
+    labels, shares, weight, class_weight, ignore_index, tolerances = targets
+    plan = plan_for(program, counts, _ITEMSIZE[precision])
+    recipe, sizes, units, share, cost, shared_scratch, own_scratch = plan
+    team = ALONE if units <= share else team_for(cost)
+    scratch = np.empty(shared_scratch + team[1] * own_scratch + _SHARE_ALIGNMENT, np.uint8)
+    arrays = prediction, labels, shares, weight, class_weight, per_sample, per_class
+    dtypes = [() if array is None else array.dtype for array in arrays]
+    key = (recipe, precision, ignore_index is None, *dtypes, *map(type, options))
+    operands = (sizes, tolerances, gradient_scale, ignore_index, options, *arrays, scratch)
+    kernel = _kernels.get(key) or _compile(key, "classwise", operands)
+    total: float = kernel(team, units, share, operands)
+    return total
+
+
+def _compile(key: tuple[Any, ...], family: str, operands: tuple[Any, ...]) -> Any:
+    from losskit._cpu.classwise.kernel import classwise_entry
+    from losskit._cpu.compiler import compile_entry
+    from losskit._cpu.pointwise import pointwise_entry
+
+    make_entry = pointwise_entry if family == "pointwise" else classwise_entry
+    return _kernels.setdefault(key, compile_entry(make_entry(*key[:2]), (ALONE, 0, 0, operands)))
+
+
+def _steps(values: Array, shape: tuple[int, ...]) -> Array | None:
+    """How `broadcast.spread` walks `values` to fill `shape`, or None if it has that shape."""
+    if values.shape == shape:
+        return None
+    axes: list[list[int]] = []
+    stride = 1
+    for own_length, length in zip(reversed(values.shape), reversed(shape), strict=True):
+        step = stride if own_length > 1 else 0
+        stride *= own_length
+        if axes and bool(step) == bool(axes[-1][1]):
+            axes[-1][0] *= length
+        elif length > 1:
+            axes.append([length, step])
+    axes += [[1, 0]] * (2 - len(axes))
+    return np.array([len(axes), *(number for axis in axes for number in axis)], np.int64)

@@ -1,0 +1,173 @@
+"""Branch-free exponentials and logarithms, each within 3 units in the last place.
+
+The domains stand in `_formulas/ops.py`. A NaN gives a NaN, and exponentials below the smallest
+normal number may flush to 0. `tools/fit_polynomials.py` fits the coefficients.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from losskit._cpu.simd.vector import Operand, Vector, fma
+from losskit._formulas import ops
+from losskit._formulas.ops import at_least, at_most, select
+
+_LN2 = math.log(2)
+# ln 2 in two parts. The first is short enough that its product with any exponent is exact.
+_LN2_HIGH = 22713 / 2**15
+_LN2_LOW = 1.4286068203094173e-06
+
+
+@dataclass(frozen=True)
+class _Format:
+    integer: type[np.signedinteger[Any]]
+    mantissa_bits: int
+    bias: int
+    # Beyond this size, subtracting the maximum from a logit that matters is exact (Sterbenz).
+    exact_subtraction: float
+    exp_tail: tuple[float, ...]
+    log_tail: tuple[float, ...]
+
+    @property
+    def rounder(self) -> float:
+        """Adding this rounds to a whole number, and leaves it in the low bits."""
+        return 1.5 * 2.0**self.mantissa_bits
+
+
+# fmt: off
+_FORMATS = {
+    4: _Format(
+        np.int32, 23, 127, 220.0,
+        exp_tail=(0.0013926176, 0.008363173, 0.041666556, 0.16666578, 0.5),
+        log_tail=(0.2957995, 0.3998878, 0.66666687),
+    ),
+    8: _Format(
+        np.int64, 52, 1023, 1500.0,
+        exp_tail=(
+            2.5100375832561234e-08, 2.7620075879983367e-07, 2.7557268480310024e-06,
+            2.4801521322368692e-05, 0.00019841269863040545, 0.0013888888917196719,
+            0.008333333333330065, 0.041666666666624164, 0.16666666666666669, 0.5000000000000001,
+        ),
+        log_tail=(
+            0.14616449685043406, 0.15331721600556042, 0.18182889125261723, 0.2222221113479508,
+            0.28571428625975487, 0.39999999999899505, 0.666666666666667,
+        ),
+    ),
+}
+# fmt: on
+
+# Binary places by which `relative_exp` lifts its results, so that many terms too small to be
+# normal numbers still add up to one that is.
+_HEADROOM = 20
+
+
+def _format(x: Vector) -> _Format:
+    return _FORMATS[x.dtype.itemsize]
+
+
+def _polynomial(x: Vector, coefficients: tuple[float, ...]) -> Vector:
+    return reduce(lambda total, c: fma(total, x, c), coefficients[1:], x.like(coefficients[0]))
+
+
+def _exp_parts(x: Vector, halvings: Operand = 0) -> tuple[Vector, Vector, Vector]:
+    """(scale, r, q), such that e^x / 2^halvings = scale * (1 + r * q)."""
+    form = _format(x)
+    # At this bound the exponent field of `scale` comes out as 0, and so does `scale`.
+    x = at_least(x, (halvings - form.bias) * _LN2)
+    rounder = form.rounder + form.bias - halvings
+    rounded = fma(x, 1 / _LN2, rounder)
+    doublings = rounded - rounder
+    r = fma(doublings, -_LN2_LOW, fma(doublings, -_LN2_HIGH, x))
+    scale = (rounded.view(form.integer) << form.mantissa_bits).view(x.dtype)
+    return scale, r, _polynomial(r, (*form.exp_tail, 1.0))
+
+
+@ops.exp.register(Vector)
+def _exp(x: Vector, halvings: Operand = 0) -> Vector:
+    scale, r, q = _exp_parts(x, halvings)
+    return scale * fma(r, q, 1.0)
+
+
+@ops.expm1.register
+def _expm1(x: Vector) -> Vector:
+    scale, r, q = _exp_parts(x)
+    return fma(scale, r * q, scale - 1)
+
+
+def exp_origin(top: Vector) -> tuple[Vector, Vector]:
+    """What `relative_exp` takes out of numbers up to `top`: a shift, then a power of two.
+
+    Rounding x - top would cost up to 64 units in the last place of float32. So a small `top` is
+    taken out as a power of two, and only a large one is subtracted, which is then exact.
+    """
+    form = _format(top)
+    top = nearest_finite(top)
+    shift = select(abs(top) < form.exact_subtraction, 0.0, top)
+    return shift, fma(top - shift, 1 / _LN2, form.rounder) - (form.rounder + _HEADROOM)
+
+
+def relative_exp(x: Vector, shift: Vector, halvings: Vector) -> Vector:
+    """e^(x - top) for x <= top, times a factor near 2^20 that depends on `top` alone."""
+    return _exp(x - shift, halvings)
+
+
+def nearest_finite(x: Vector) -> Vector:
+    largest = float(np.finfo(x.dtype).max)
+    finite: Vector = at_most(at_least(x, -largest), largest)
+    return finite
+
+
+def _binade(x: Vector) -> tuple[Vector, Vector]:
+    """(k, 2^-k), for the whole number k that brings x / 2^k nearest to 1."""
+    form = _format(x)
+    one = int(np.array(1.0, x.dtype).view(form.integer))
+    root_half = int(np.array(math.sqrt(0.5), x.dtype).view(form.integer))
+    exponent = (x.view(form.integer) + (one - root_half)) & -(1 << form.mantissa_bits)
+    rounder = x.like(form.rounder)
+    biased = ((exponent >> form.mantissa_bits) | rounder.view(form.integer)).view(x.dtype)
+    return biased - (form.rounder + form.bias), (2 * one - exponent).view(x.dtype)
+
+
+def _log_near_one(excess: Vector) -> Vector:
+    """ln(1 + excess), for 1 + excess between 1 / sqrt(2) and sqrt(2)."""
+    s = excess / (2 + excess)
+    tail = _polynomial(s * s, _format(s).log_tail)
+    # 2 s = excess - s * excess, which keeps the rounding of s out of the leading term.
+    return fma(s, fma(s * s, tail, -excess), excess)
+
+
+def _log_parts(x: Vector) -> tuple[Vector, Vector]:
+    """(k, rest), such that ln x = k ln 2 + rest."""
+    lift = _format(x).mantissa_bits
+    subnormal = x < float(np.finfo(x.dtype).smallest_normal)
+    x = select(subnormal, x * 2.0**lift, x)
+    k, inverse = _binade(x)
+    return select(subnormal, k - lift, k), _log_near_one(fma(x, inverse, -1.0))
+
+
+@ops.log.register
+def _log(x: Vector) -> Vector:
+    k, rest = _log_parts(x)
+    logarithm: Vector = select(x == 0, -math.inf, fma(k, _LN2, rest))
+    return logarithm
+
+
+@ops.log1p.register
+def _log1p(x: Vector) -> Vector:
+    k, inverse = _binade(1 + x)
+    return fma(k, _LN2, _log_near_one(fma(x, inverse, inverse - 1)))
+
+
+@ops.power.register(Vector)
+def _power(base: Vector, exponent: Vector) -> Vector:
+    k, rest = _log_parts(base)
+    # The logarithm's absolute error is the result's relative error, so it is kept in float64.
+    logarithm = at_least(fma(k.astype(np.float64), _LN2, rest) * exponent, -1e4)
+    high = logarithm.astype(base.dtype)
+    estimate = _exp(high)
+    result = fma(estimate, (logarithm - high).astype(base.dtype), estimate)
+    power: Vector = select(base == 0, (exponent == 0).astype(base.dtype), result)
+    return power

@@ -1,0 +1,34 @@
+"""float16 to and from float32 by integer arithmetic, which every processor has."""
+
+import numpy as np
+
+from losskit._cpu.simd.vector import Vector
+from losskit._formulas.ops import at_least, at_most, select
+
+_MANTISSA_GAP = 23 - 10
+_BIAS_GAP = (127 - 15) << 23
+_SIGN, _INFINITY, _NAN, _SMALLEST_NORMAL = 0x8000, 0x7C00, 0x7E00, 0x0400
+
+
+def from_half(stored: Vector) -> Vector:
+    bits = stored.astype(np.int32)
+    size = bits & (_SIGN - 1)
+    normal = (size << _MANTISSA_GAP) + _BIAS_GAP
+    normal = select(size >= _INFINITY, normal + _BIAS_GAP, normal)
+    subnormal = (size.astype(np.float32) * 2.0**-24).view(np.int32)
+    magnitude: Vector = select(size < _SMALLEST_NORMAL, subnormal, normal)
+    return (magnitude | ((bits & _SIGN) << 16)).view(np.float32)
+
+
+def to_half(number: Vector) -> Vector:
+    """Round to the nearest float16, ties to even."""
+    number = number.astype(np.float32)
+    size = at_most(abs(number), 2.0**16)
+    exponent = at_least(size, 2.0**-14).view(np.int32) & 0x7F800000
+    # Adding a number 2^13 times as large makes the processor round at float16's last place.
+    rounder = exponent + (_MANTISSA_GAP << 23)
+    mantissa = (size + rounder.view(np.float32)).view(np.int32) - rounder
+    # The mantissa's leading 1 lands in the exponent field, so that field starts one lower.
+    bits = ((exponent - _BIAS_GAP) >> _MANTISSA_GAP) - _SMALLEST_NORMAL + mantissa
+    magnitude: Vector = select(number != number, _NAN, bits)
+    return (magnitude | ((number.view(np.int32) >> 16) & _SIGN)).astype(np.uint16)

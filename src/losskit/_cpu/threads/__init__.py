@@ -1,0 +1,53 @@
+"""Parallelism above the serial kernels.
+
+A job is cut into shares whose boundaries depend on its shape alone. Their totals are added in
+order, so no result depends on the number of threads.
+"""
+
+import os
+from functools import cache
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from losskit._cpu.threads.pool import Pool
+
+# The smallest share, in the time of one float32 squared error: several microseconds.
+SHARE_COST = 1 << 16
+# Waking a thread takes about as long as this many shares, so a thread needs that much to do.
+_SHARES_PER_THREAD = 4
+MOST_THREADS = 256
+
+# (address of the team's state, threads to use). A job of one share needs no team.
+Team = tuple[int, int]
+ALONE: Team = (0, 1)
+
+
+def team_for(cost: int) -> Team:
+    """The threads for a job of this cost, within the CPU affinity and `OMP_NUM_THREADS`."""
+    cpus = _allowed_cpus()
+    threads = min(len(cpus), cost // (SHARE_COST * _SHARES_PER_THREAD), MOST_THREADS)
+    # OpenMP allows a list, with one count for each level of nesting.
+    requested = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    if requested.isdecimal():
+        threads = min(threads, int(requested))
+    team: Team = _pool_on(cpus).team(max(threads, 1))
+    return team
+
+
+def _allowed_cpus() -> frozenset[int]:
+    if hasattr(os, "sched_getaffinity"):
+        return frozenset(os.sched_getaffinity(0))
+    return frozenset(range(os.cpu_count() or 1))
+
+
+@cache
+def _pool_on(_cpus: frozenset[int]) -> "Pool":
+    """Threads inherit their creator's affinity, so each set of CPUs has a pool of its own."""
+    from losskit._cpu.threads.pool import Pool
+
+    return Pool()
+
+
+if hasattr(os, "register_at_fork"):
+    # A forked child has none of its parent's threads.
+    os.register_at_fork(after_in_child=_pool_on.cache_clear)

@@ -1,0 +1,167 @@
+"""Native worker threads that join a job as they wake, while its caller works on it too.
+
+The caller never waits for a worker that has not begun, so a core kept busy by a neighbour, such as
+a spinning BLAS thread, costs nothing. Workers never touch the interpreter.
+"""
+
+import ctypes
+import threading
+from functools import cache
+from typing import Any
+
+from numba import types
+
+from losskit._cpu.compiler import compile_c_function, jitable
+from losskit._cpu.simd.basics import read, smaller, write
+from losskit._cpu.threads import MOST_THREADS, Team
+from losskit._cpu.threads.primitives import (
+    STACK_WORDS,
+    acquire,
+    exchange,
+    fetch_add,
+    floats_at,
+    observe,
+    release,
+    stack_address,
+    words_at,
+)
+from losskit._cpu.threads.sharing import RUN_TEAM, run_task
+
+# Words of a pool's state. GATE counts the workers inside the current job, plus OPEN while more
+# may enter. NAP is a lock that is never released, to sleep on.
+_RUN, _BUSY, _GATE, _WORK, _NAP, _SEATS = range(6)
+_OPEN = 1 << 32
+# Words of one worker's seat.
+_POOL, _NUMBER, _WAKE, _IDLE, _SEAT_WORDS = range(5)
+# Words of the work in hand. Each thread's cursor follows, on a cache line of its own.
+_TASK, _JOB, _UNITS, _SHARE, _SHARES, _THREADS, _TOTALS = range(7)
+_LINE_WORDS = 8
+_MOST_SHARES = 1024
+assert max(_MOST_SHARES, (1 + MOST_THREADS) * _LINE_WORDS) <= STACK_WORDS
+
+# A worker polls for some tens of microseconds before it sleeps, since jobs come in bursts.
+_WORKER_POLLS = 4000
+# The caller polls for about as long as a share takes. After that a worker has probably lost its
+# core, and sleeping offers it the caller's.
+_CALLER_POLLS = 100_000
+_NAP_MICROSECONDS = 20
+
+
+@jitable
+def _take_shares(work: Any, worker: int) -> None:
+    """Run this worker's own stretch of shares, then help with the others'.
+
+    Apart, threads keep their data in their own caches and do not fault in the same fresh pages.
+    """
+    units, share = read(work, _UNITS), read(work, _SHARE)
+    shares, threads = read(work, _SHARES), read(work, _THREADS)
+    for turn in range(threads):
+        owner = (worker + turn) % threads
+        while True:
+            index = owner * shares // threads + fetch_add(work, (1 + owner) * _LINE_WORDS, 1)
+            if index >= (owner + 1) * shares // threads:
+                break
+            start = index * share
+            stop = smaller(start + share, units)
+            total = run_task(read(work, _TASK), read(work, _JOB), start, stop, worker)
+            write(floats_at(read(work, _TOTALS)), index, total)
+
+
+def _run(address: int, threads: int, task: int, job: int, units: int, share: int) -> float:
+    share *= (units - 1) // (share * _MOST_SHARES) + 1
+    shares = (units - 1) // share + 1
+    threads = smaller(threads, shares)
+    work_address, totals = stack_address(address), stack_address(address)
+    pool, work = words_at(address), words_at(work_address)
+    for word, value in enumerate((task, job, units, share, shares, threads, totals)):
+        write(work, word, value)
+    for worker in range(threads):
+        write(work, (1 + worker) * _LINE_WORDS, 0)
+
+    # While another Python thread has the pool, this one works alone.
+    leading = threads > 1 and exchange(pool, _BUSY, 1) == 0
+    if leading:
+        write(pool, _WORK, work_address)
+        fetch_add(pool, _GATE, _OPEN)
+        for worker in range(1, threads):
+            seat = _SEATS + worker * _SEAT_WORDS
+            if exchange(pool, seat + _IDLE, 0):
+                release(read(pool, seat + _WAKE))
+    _take_shares(work, 0)
+    if leading:
+        fetch_add(pool, _GATE, -_OPEN)
+        polls = 0
+        while observe(pool, _GATE):
+            polls += 1
+            if polls > _CALLER_POLLS:
+                acquire(read(pool, _NAP), _NAP_MICROSECONDS)
+        exchange(pool, _BUSY, 0)
+
+    total = 0.0
+    for index in range(shares):
+        total += read(floats_at(totals), index)
+    return total
+
+
+def _serve(address: int) -> None:
+    seat = words_at(address)
+    pool, worker = words_at(read(seat, _POOL)), read(seat, _NUMBER)
+    while True:
+        polls = 0
+        while not acquire(read(seat, _WAKE), 0 if polls < _WORKER_POLLS else -1):
+            polls += 1
+        if fetch_add(pool, _GATE, 1) >= _OPEN:
+            work = words_at(read(pool, _WORK))
+            if worker < read(work, _THREADS):
+                _take_shares(work, worker)
+        exchange(seat, _IDLE, 1)
+        fetch_add(pool, _GATE, -1)
+
+
+@cache
+def _native(function: Any, signature: Any) -> Any:
+    return compile_c_function(function, signature)
+
+
+def _c_api(name: str, result: Any, *arguments: Any) -> Any:
+    return ctypes.PYFUNCTYPE(result, *arguments)((name, ctypes.pythonapi))
+
+
+_allocate = _c_api("PyMem_RawCalloc", ctypes.c_void_p, ctypes.c_size_t, ctypes.c_size_t)
+_allocate_lock = _c_api("PyThread_allocate_lock", ctypes.c_void_p)
+_acquire_lock = _c_api("PyThread_acquire_lock", ctypes.c_int, ctypes.c_void_p, ctypes.c_int)
+_start_thread = _c_api("PyThread_start_new_thread", ctypes.c_long, ctypes.c_void_p, ctypes.c_void_p)
+
+
+def _held_lock() -> int:
+    lock: int = _allocate_lock()
+    _acquire_lock(lock, 1)
+    return lock
+
+
+class Pool:
+    """Workers, started as jobs need them. They and their state last as long as the process."""
+
+    def __init__(self) -> None:
+        words = _SEATS + MOST_THREADS * _SEAT_WORDS
+        self._address: int = _allocate(words, 8)
+        self._state = (ctypes.c_int64 * words).from_address(self._address)
+        self._state[_RUN] = _native(_run, RUN_TEAM).address
+        self._state[_NAP] = _held_lock()
+        self._threads = 1
+        self._growing = threading.Lock()
+
+    def team(self, threads: int) -> Team:
+        if threads > self._threads:
+            serve = _native(_serve, types.void(types.int64)).address
+            with self._growing:
+                while threads > self._threads:
+                    self._start_worker(serve)
+        return self._address, threads
+
+    def _start_worker(self, serve: int) -> None:
+        worker, self._threads = self._threads, self._threads + 1
+        seat = _SEATS + worker * _SEAT_WORDS
+        self._state[seat : seat + _SEAT_WORDS] = (self._address, worker, _held_lock(), 1)
+        # If the system refuses the thread, the others take its shares.
+        _start_thread(serve, self._address + 8 * seat)

@@ -1,0 +1,26 @@
+"""Pointwise formulas, one to a file, written once for every back end."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from losskit._formulas.ops import Values
+
+
+@dataclass(frozen=True, eq=False)
+class Formula:
+    """A pointwise function and its domain.
+
+    `evaluate(prediction, target, *options)` returns the loss and its slope in the prediction. It
+    has no branches on data, since it works on many elements at once. An option that is switched
+    off arrives as None and costs nothing.
+    """
+
+    evaluate: Callable[..., tuple[Values, Values]]
+    prediction_is_probability: bool = False
+    target_is_probability: bool = False
+    # Rough time for one element, in squared errors. It decides when threads pay.
+    cost: int = 1
+
+    def __repr__(self) -> str:
+        domain = self.prediction_is_probability, self.target_is_probability
+        return f"{self.evaluate.__module__}.{self.evaluate.__name__}{domain}"

@@ -1,0 +1,28 @@
+import math
+
+from losskit._formulas import Formula
+from losskit._formulas.ops import Values, at_least, log, log1p, select, share_of
+
+
+def surprise(probability: Values, share: Values, floor: Values) -> tuple[Values, Values]:
+    """One outcome's part of a cross-entropy, -share * ln(probability), and its slope."""
+    if floor is not None:
+        probability = at_least(probability, floor)
+    # abs() keeps the slope's sign at a probability of -0.0.
+    return share_of(share, 0 - log(probability)), share_of(share, -1 / abs(probability))
+
+
+def binary_cross_entropy(p: Values, target: Values, floor: Values) -> tuple[Values, Values]:
+    yes_loss, yes_slope = surprise(p, target, floor)
+    # 1 - p rounds a small p away, so the other outcome's logarithm comes from p itself.
+    no = 1 - p
+    log_no = select(no == 0, -math.inf, log1p(-p))
+    if floor is not None:
+        log_no = select(no < floor, log(floor), log_no)
+        no = at_least(no, floor)
+    return yes_loss - share_of(1 - target, log_no), yes_slope + share_of(1 - target, 1 / no)
+
+
+BINARY_CROSS_ENTROPY = Formula(
+    binary_cross_entropy, prediction_is_probability=True, target_is_probability=True, cost=6
+)

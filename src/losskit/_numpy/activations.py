@@ -1,0 +1,80 @@
+"""Turn logits into probabilities. Results have the input's float type, or else float64."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from losskit._cpu import launch
+from losskit._cpu.classwise.plan import Program
+from losskit._cpu.launch import Array
+from losskit._formulas.sigmoid import SIGMOID
+from losskit._numpy.arrays import (
+    FLOAT_TYPE,
+    arranged,
+    as_array,
+    memory_order,
+    precision_for,
+    restored,
+)
+from losskit._numpy.class_axis import geometry_of
+
+
+def sigmoid(logits: ArrayLike) -> Any:
+    """1 / (1 + e^-logit) for each element, without overflow.
+
+    >>> sigmoid([-1000.0, 0.0, 1000.0])
+    array([0. , 0.5, 1. ])
+    """
+    logits = as_array("logits", logits)
+    axes, float_type = memory_order(logits), FLOAT_TYPE[logits.dtype]
+    logits = arranged(logits, axes)
+    result = np.empty(logits.shape, float_type)
+    launch.pointwise(SIGMOID, precision_for(float_type, ()), logits, losses=result)
+    return restored(result, axes)[()]
+
+
+def softmax(logits: ArrayLike, axis: int = -1) -> Array:
+    """e^logit / sum(e^logit) along `axis`. A logit of `-inf` gets probability 0.
+
+    >>> softmax([1000.0, 1000.0, -np.inf])
+    array([0.5, 0.5, 0. ])
+    """
+    return _along_classes("softmax", logits, axis)
+
+
+def log_softmax(logits: ArrayLike, axis: int = -1) -> Array:
+    """The logarithm of `softmax`, exact where the probability rounds to 0 or 1.
+
+    >>> log_softmax([40.0, 0.0])
+    array([-4.24835426e-18, -4.00000000e+01])
+    """
+    return _along_classes("log_softmax", logits, axis)
+
+
+def logsumexp(logits: ArrayLike, axis: int = -1) -> Any:
+    """ln(sum(e^logit)) along `axis`, without overflow. A sum over nothing gives `-inf`.
+
+    >>> logsumexp([[1000.0, 1000.0]])
+    array([1000.69314718])
+    """
+    return _along_classes("logsumexp", logits, axis)[()]
+
+
+def _along_classes(program: Program, logits: ArrayLike, axis: int) -> Array:
+    logits = as_array("logits", logits)
+    axes, float_type = memory_order(logits), FLOAT_TYPE[logits.dtype]
+    geometry = geometry_of(logits.shape, axis, axes)
+    logits = arranged(logits, axes)
+    job = program, precision_for(float_type, ()), geometry.counts, logits
+    if program != "logsumexp":
+        result = np.empty(logits.shape, float_type)
+        if logits.size:
+            launch.classwise(*job, per_class=result)
+        return restored(result, axes)
+    result = np.empty(geometry.arranged_sample_shape, float_type)
+    if logits.size:
+        launch.classwise(*job, per_sample=result)
+    else:
+        result.fill(-np.inf)
+    return restored(result, geometry.sample_axes)

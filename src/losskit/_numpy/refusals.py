@@ -1,0 +1,52 @@
+"""Put into words why a kernel refused its input."""
+
+from typing import Any
+
+import numpy as np
+
+from losskit._cpu.launch import Array
+from losskit._numpy.arrays import entry
+
+Position = tuple[Any, ...]
+
+
+def first_nan(marks: Array) -> Position:
+    return tuple(map(int, np.unravel_index(np.isnan(marks).argmax(), marks.shape)))
+
+
+def refuse_probability(name: str, array: Array, position: Position, cure: str) -> None:
+    """Raise if the entry at `position` is outside [0, 1]."""
+    if array[position] < 0 or array[position] > 1:
+        raise ValueError(f"{entry(name, position)} is {array[position]!s}, outside [0, 1]: {cure}")
+
+
+def refuse_distribution(
+    name: str, array: Array, sample: Position, axis: int, tolerance: float, cure: str
+) -> None:
+    """Raise if the sample's row is no distribution."""
+
+    def at(class_number: Any) -> Position:
+        return (*sample[:axis], class_number, *sample[axis:])
+
+    row = array[at(slice(None))]
+    refuse_probability(name, array, at(int(((row < 0) | (row > 1)).argmax())), cure)
+    total = row.sum(dtype=np.float64)
+    if abs(total - 1) > tolerance:
+        raise ValueError(f"{entry(name, at(':'))} adds up to {total:.6g}, not 1: {cure}")
+
+
+def refuse_label(labels: Array, sample: Position, classes: int) -> None:
+    """Raise if the sample's label is no class."""
+    label = labels[sample].item()
+    if 0 <= label < classes and label % 1 == 0:
+        return
+    if label == classes:
+        cure = "classes are numbered from 0"
+    elif label % 1 != 0:
+        cure = "a soft target needs the prediction's shape"
+    else:
+        cure = f"to skip such samples, pass ignore_index={label:.0f}"
+    raise ValueError(
+        f"{entry('target', sample)} is {labels[sample]!s}, but the prediction has classes 0 to "
+        f"{classes - 1}: {cure}"
+    )
