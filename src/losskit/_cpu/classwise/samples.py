@@ -14,7 +14,7 @@ class Samples:
         self._tile = tile
         job = tile.job
         self._refused = self._skipped = tile.constant(0) != 0
-        self._may_skip = False
+        self._skipped_flags: Vector | None = None
         # In float64, neither a large nor a tiny weight can leave the range.
         self._weight = None if job.weight is None else tile.load(job.weight).astype(np.float64)
         if self._weight is not None:
@@ -23,7 +23,8 @@ class Samples:
             self.label = self._read_labels()
 
     def skip(self, which: Vector) -> None:
-        self._skipped, self._may_skip = self._skipped | which, True
+        self._skipped |= which
+        self._skipped_flags = self._skipped.astype(np.int32)
 
     def is_label(self, place: Place) -> Vector:
         return place.class_number == place.own(self.label)
@@ -54,8 +55,8 @@ class Samples:
 
     def write_gradient(self, place: Place, slope: Vector, factor: Vector) -> None:
         gradient = slope * place.own(factor)
-        if self._may_skip:
-            gradient = select(place.own(self._skipped.astype(np.int32)) != 0, 0.0, gradient)
+        if self._skipped_flags is not None:
+            gradient = select(place.own(self._skipped_flags) != 0, 0.0, gradient)
         place.write(gradient)
 
     def _read_labels(self) -> Vector:

@@ -1,7 +1,8 @@
 """The two directions in which vectors can cross a tile."""
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,10 +22,11 @@ from losskit._cpu.classwise.tile import (
 from losskit._cpu.simd.basics import smaller
 from losskit._cpu.simd.control import Variable, in_vectors, loop
 from losskit._cpu.simd.pointer import Pointer, first_lanes, on_stack, shifted
-from losskit._cpu.simd.vector import Vector, lane_numbers
+from losskit._cpu.simd.vector import Vector, fold_each, lane_numbers
 from losskit._formulas.ops import select
 
 _Visit = Callable[[Place], None]
+_Own = Callable[[Vector], Vector]
 
 
 @dataclass(kw_only=True)
@@ -70,7 +72,7 @@ class Rows(Sweeper):
     """Vectors run along each sample's classes, which lie side by side."""
 
     def reduce_unrounded(self, reduction: Reduction, step: Step) -> Terms:
-        names = self.term_names(step)
+        names, lanes = self.term_names(step), self.lanes
         tables: dict[str, Pointer] = {}
 
         def sweep(start: Vector, stop: Vector, accumulators: Accumulators) -> None:
@@ -81,20 +83,38 @@ class Rows(Sweeper):
                     terms = {n: select(inside, t, reduction.identity) for n, t in terms.items()}
                 accumulators.add(terms)
 
-            self._visit(row, start, stop, visit)
+            self._visit(row, own, start, stop, visit)
 
-        with loop(0, self.count) as row:
-            results = self._in_short_runs(reduction, names, SHORT_SUM * self.lanes, sweep)
+        with self._each_row() as (row, own):
+            results = self._in_short_runs(reduction, names, SHORT_SUM * lanes, sweep)
             for name, result in results.items():
-                tables[name] = on_stack(row.builder, result.dtype, self.lanes)
-                (tables[name] + row).store(result.fold(reduction.combine))
-        return {name: table.load(self.lanes) for name, table in tables.items()}
+                tables[name] = on_stack(row.builder, result.dtype, lanes * lanes)
+                (tables[name] + row * lanes).store(result)
+        return {
+            name: fold_each([(table + n * lanes).load(lanes) for n in range(lanes)], reduction.combine)
+            for name, table in tables.items()
+        }
 
     def each(self, step: _Visit) -> None:
-        with loop(0, self.count) as row:
-            self._visit(row, self.start, self.stop, step)
+        with self._each_row() as (row, own):
+            self._visit(row, own, self.start, self.stop, step)
 
-    def _visit(self, row: Vector, start: Vector, stop: Vector, step: _Visit) -> None:
+    @contextmanager
+    def _each_row(self) -> Iterator[tuple[Vector, _Own]]:
+        builder = self.first.builder
+        before_loop = builder.block
+
+        def own(values: Vector) -> Vector:
+            # Stored once, ahead of the loop, a lane costs one load to spread over a vector.
+            table = on_stack(builder, values.dtype, self.lanes)
+            with builder.goto_block(before_loop):
+                table.store(values)
+            return (table + row).load()
+
+        with loop(0, self.count) as row:
+            yield row, own
+
+    def _visit(self, row: Vector, own: _Own, start: Vector, stop: Vector, step: _Visit) -> None:
         job, lanes, classes = self.job, self.lanes, self.job.sizes.classes
         numbers = Variable(lane_numbers(row.builder, np.int32, lanes) + start)
 
@@ -106,7 +126,7 @@ class Rows(Sweeper):
                 count,
                 class_number=numbers.get(),
                 class_weight=lambda: (job.class_weight + at).load(lanes, count),
-                own=lambda values: values.lane(row),
+                own=own,
                 memo=shifted(self.memo, row * ((classes + lanes - 1) & -lanes) + at),
             )
             step(place)

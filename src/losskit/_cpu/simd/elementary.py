@@ -69,35 +69,43 @@ def _format(x: Vector) -> _Format:
 
 
 def _polynomial(x: Vector, coefficients: tuple[float, ...]) -> Vector:
-    return reduce(lambda total, c: fma(total, x, c), coefficients[1:], x.like(coefficients[0]))
+    """Highest power first. Terms are taken in pairs, which halves the chain of waiting steps."""
+    odd = len(coefficients) % 2
+    pairs = [fma(x, *coefficients[n : n + 2]) for n in range(odd, len(coefficients), 2)]
+    square = x * x
+    return reduce(lambda total, pair: fma(total, square, pair), [*map(x.like, coefficients[:odd]), *pairs])
 
 
-def _exp_parts(x: Vector, halvings: Operand = 0) -> tuple[Vector, Vector, Vector]:
-    """(scale, r, q), such that e^x / 2^halvings = scale * (1 + r * q)."""
+def _halving(form: _Format, halvings: Operand) -> tuple[Any, Any]:
+    """The two constants with which `_exp_parts` divides its result by 2^halvings."""
+    # At the first, the exponent field of the result comes out as 0, and so does the result.
+    return (halvings - form.bias) * _LN2, form.rounder + form.bias - halvings
+
+
+def _exp_parts(x: Vector, lowest: Operand, rounder: Operand) -> tuple[Vector, Vector]:
+    """(scale, excess), such that e^x = scale * (1 + excess)."""
     form = _format(x)
-    # At this bound the exponent field of `scale` comes out as 0, and so does `scale`.
-    x = at_least(x, (halvings - form.bias) * _LN2)
-    rounder = form.rounder + form.bias - halvings
+    x = at_least(x, lowest)
     rounded = fma(x, 1 / _LN2, rounder)
     doublings = rounded - rounder
     r = fma(doublings, -_LN2_LOW, fma(doublings, -_LN2_HIGH, x))
     scale = (rounded.view(form.integer) << form.mantissa_bits).view(x.dtype)
-    return scale, r, _polynomial(r, (*form.exp_tail, 1.0))
+    return scale, fma(r * r, _polynomial(r, form.exp_tail), r)
 
 
-@ops.exp.register(Vector)
-def _exp(x: Vector, halvings: Operand = 0) -> Vector:
-    scale, r, q = _exp_parts(x, halvings)
-    return scale * fma(r, q, 1.0)
+@ops.exp.register
+def _exp(x: Vector) -> Vector:
+    scale, excess = _exp_parts(x, *_halving(_format(x), 0))
+    return fma(scale, excess, scale)
 
 
 @ops.expm1.register
 def _expm1(x: Vector) -> Vector:
-    scale, r, q = _exp_parts(x)
-    return fma(scale, r * q, scale - 1)
+    scale, excess = _exp_parts(x, *_halving(_format(x), 0))
+    return fma(scale, excess, scale - 1)
 
 
-def exp_origin(top: Vector) -> tuple[Vector, Vector]:
+def exp_origin(top: Vector) -> tuple[Vector, Vector, Vector]:
     """What `relative_exp` takes out of numbers up to `top`: a shift, then a power of two.
 
     Rounding x - top would cost up to 64 units in the last place of float32. So a small `top` is
@@ -106,12 +114,14 @@ def exp_origin(top: Vector) -> tuple[Vector, Vector]:
     form = _format(top)
     top = nearest_finite(top)
     shift = select(abs(top) < form.exact_subtraction, 0.0, top)
-    return shift, fma(top - shift, 1 / _LN2, form.rounder) - (form.rounder + _HEADROOM)
+    halvings = fma(top - shift, 1 / _LN2, form.rounder) - (form.rounder + _HEADROOM)
+    return shift, *_halving(form, halvings)
 
 
-def relative_exp(x: Vector, shift: Vector, halvings: Vector) -> Vector:
+def relative_exp(x: Vector, shift: Vector, lowest: Vector, rounder: Vector) -> Vector:
     """e^(x - top) for x <= top, times a factor near 2^20 that depends on `top` alone."""
-    return _exp(x - shift, halvings)
+    scale, excess = _exp_parts(x - shift, lowest, rounder)
+    return fma(scale, excess, scale)
 
 
 def nearest_finite(x: Vector) -> Vector:

@@ -130,9 +130,6 @@ class Vector:
         mask = ir.Constant(ir.VectorType(_INDEX, len(picks)), list(picks))
         return self.holding(self.builder.shuffle_vector(self.value, second.value, mask))
 
-    def lane(self, number: Vector) -> Vector:
-        return self.holding(self.builder.extract_element(self.value, number.value))
-
     def fold(self, combine: Callable[[Vector, Vector], Vector]) -> Vector:
         """Combine the lanes pairwise into a single number."""
         assert self.lanes is not None
@@ -141,6 +138,17 @@ class Vector:
         half = self.lanes // 2
         low, high = self.shuffle(range(half)), self.shuffle(range(half, self.lanes))
         return combine(low, high).fold(combine)
+
+
+def fold_each(vectors: list[Vector], combine: Callable[[Vector, Vector], Vector]) -> Vector:
+    """Fold as many vectors as each has lanes, into one lane each, with far fewer instructions."""
+    lanes = half = len(vectors)
+    while half := half // 2:
+        low = [n + (lanes - half) * bool(n & half) for n in range(lanes)]
+        high = [n + half for n in low]
+        pairs = zip(vectors[:half], vectors[half:], strict=True)
+        vectors = [combine(a.shuffle(low, b), a.shuffle(high, b)) for a, b in pairs]
+    return vectors[0]
 
 
 def as_vector(

@@ -41,11 +41,11 @@ def _allowed_cpus() -> frozenset[int]:
 
 
 @cache
-def _pool_on(_cpus: frozenset[int]) -> "Pool":
+def _pool_on(cpus: frozenset[int]) -> "Pool":
     """Threads inherit their creator's affinity, so each set of CPUs has a pool of its own."""
     from losskit._cpu.threads.pool import Pool
 
-    return Pool()
+    return Pool(cpus)
 
 
 if hasattr(os, "register_at_fork"):

@@ -14,6 +14,7 @@ from numba import types
 from losskit._cpu.compiler import compile_c_function, jitable
 from losskit._cpu.simd.basics import read, smaller, write
 from losskit._cpu.threads import MOST_THREADS, Team
+from losskit._cpu.threads.placement import Placement
 from losskit._cpu.threads.primitives import (
     STACK_WORDS,
     acquire,
@@ -142,13 +143,14 @@ def _held_lock() -> int:
 class Pool:
     """Workers, started as jobs need them. They and their state last as long as the process."""
 
-    def __init__(self) -> None:
+    def __init__(self, cpus: frozenset[int]) -> None:
         words = _SEATS + MOST_THREADS * _SEAT_WORDS
         self._address: int = _allocate(words, 8)
         self._state = (ctypes.c_int64 * words).from_address(self._address)
         self._state[_RUN] = _native(_run, RUN_TEAM).address
         self._state[_NAP] = _held_lock()
         self._threads = 1
+        self._placement = Placement(cpus)
         self._growing = threading.Lock()
 
     def team(self, threads: int) -> Team:
@@ -157,6 +159,8 @@ class Pool:
             with self._growing:
                 while threads > self._threads:
                     self._start_worker(serve)
+        if threads > 1:
+            self._placement.avoid_this_cpu()
         return self._address, threads
 
     def _start_worker(self, serve: int) -> None:
@@ -164,4 +168,5 @@ class Pool:
         seat = _SEATS + worker * _SEAT_WORDS
         self._state[seat : seat + _SEAT_WORDS] = (self._address, worker, _held_lock(), 1)
         # If the system refuses the thread, the others take its shares.
-        _start_thread(serve, self._address + 8 * seat)
+        if (thread := _start_thread(serve, self._address + 8 * seat)) != -1:
+            self._placement.add(thread)

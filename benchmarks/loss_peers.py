@@ -1,0 +1,143 @@
+"""Each loss as losskit, PyTorch and JAX compute it: value and a freshly allocated gradient."""
+
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import torch
+import torch.nn.functional as F
+from timing import Call
+
+import losskit as lk
+
+PEERS = ("PyTorch", "torch.compile", "JAX")
+
+
+@dataclass
+class Case:
+    loss: str
+    shape: tuple[int, ...]
+    dtype: str = "float32"
+    # Any of "soft targets", "class weights", "sample weights" and "smoothing".
+    variant: str = ""
+    axis: int = -1
+
+    def __str__(self) -> str:
+        notes = [self.variant, self.dtype * (self.dtype != "float32")]
+        notes.append(f"axis {self.axis}" * (self.axis != -1))
+        shape = " x ".join(f"{length:,}" for length in self.shape)
+        return ", ".join(filter(None, [f"`{self.loss}` {shape}", *notes]))
+
+
+def _arrays(case: Case) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Generated predictions, targets and weights."""
+    random = np.random.default_rng(0)
+    prediction = 3 * random.standard_normal(case.shape, case.dtype)
+    if case.loss.startswith("cross_entropy"):
+        classes = case.shape[case.axis]
+        target = random.integers(classes, size=np.delete(case.shape, case.axis))
+        weight_shape = classes if case.variant == "class weights" else target.shape
+        if case.variant == "soft targets":
+            target = lk.softmax(random.standard_normal(case.shape, case.dtype), case.axis)
+        if case.loss.endswith("probs"):
+            prediction = lk.softmax(prediction, case.axis)
+    else:
+        target = random.standard_normal(case.shape, case.dtype)
+        weight_shape = case.shape if case.variant else 1
+        if case.loss not in ("mse", "mae", "huber"):
+            target = (target > 0).astype(case.dtype)
+        if case.loss == "binary_cross_entropy":
+            prediction = lk.sigmoid(prediction / 3)
+    return prediction, target, random.uniform(0.5, 2, weight_shape).astype(case.dtype)
+
+
+def _losskit(case: Case, prediction: Any, target: Any, weight: Any) -> Call:
+    options = {
+        "class weights": {"class_weight": weight},
+        "sample weights": {"weight": weight},
+        "smoothing": {"label_smoothing": 0.1},
+    }.get(case.variant, {})
+    if case.axis != -1:
+        options["axis"] = case.axis
+    return functools.partial(getattr(lk, case.loss).value_and_grad, prediction, target, **options)
+
+
+def _torch_loss(case: Case, x: Any, y: Any, weight: Any) -> Any:
+    if case.variant == "sample weights":
+        return (getattr(F, case.loss)(x, y, reduction="none") * weight).sum() / weight.sum()
+    if case.loss == "cross_entropy":
+        return F.cross_entropy(
+            x,
+            y,
+            weight=weight if case.variant == "class weights" else None,
+            label_smoothing=0.1 * (case.variant == "smoothing"),
+        )
+    if case.loss == "cross_entropy_with_probs":
+        return -x.gather(1, y[:, None]).log().mean()
+    if case.loss == "focal_loss_with_logits":
+        p = x.sigmoid()
+        miss = y * (1 - p) + (1 - y) * p
+        return (miss**2 * F.binary_cross_entropy_with_logits(x, y, reduction="none")).mean()
+    names = {"mse": "mse_loss", "mae": "l1_loss", "huber": "huber_loss"}
+    return getattr(F, names.get(case.loss, case.loss))(x, y)
+
+
+def _jax_losses(case: Case, x: Any, y: Any) -> Any:
+    if case.loss == "cross_entropy":
+        if case.variant == "smoothing":
+            y = optax.smooth_labels(jax.nn.one_hot(y, x.shape[-1], dtype=x.dtype), 0.1)
+        if y.shape == x.shape:
+            return optax.softmax_cross_entropy(x, y, axis=case.axis)
+        return optax.softmax_cross_entropy_with_integer_labels(x, y, axis=case.axis)
+    return {
+        "mse": optax.squared_error,
+        "mae": lambda x, y: jnp.abs(x - y),
+        "huber": optax.huber_loss,
+        "binary_cross_entropy": lambda p, y: -y * jnp.log(p) - (1 - y) * jnp.log1p(-p),
+        "binary_cross_entropy_with_logits": optax.sigmoid_binary_cross_entropy,
+        "focal_loss_with_logits": optax.sigmoid_focal_loss,
+        "cross_entropy_with_probs": lambda p, y: -jnp.log(jnp.take_along_axis(p, y[:, None], 1)),
+    }[case.loss](x, y)
+
+
+def _jax_loss(case: Case, x: Any, y: Any, weight: Any) -> Any:
+    weights = {"class weights": lambda: weight[y], "sample weights": lambda: weight}
+    return jnp.average(_jax_losses(case, x, y), weights=weights.get(case.variant, lambda: None)())
+
+
+def contenders(case: Case) -> dict[str, Call]:
+    """Warmed-up calls that have been checked to agree. Peers get arrays of their own kind."""
+    arrays = _arrays(case)
+    tensors = [torch.from_numpy(array) for array in arrays]
+    tensors[0].requires_grad_()
+    jax.config.update("jax_enable_x64", case.dtype == "float64")
+    device_arrays = [jnp.asarray(array) for array in arrays]
+    jitted = jax.jit(jax.value_and_grad(functools.partial(_jax_loss, case)))
+    eager = functools.partial(_torch_loss, case)
+    torch.compiler.reset()
+
+    def with_autograd(loss: Any) -> tuple[Any, Any]:
+        value = loss(*tensors)
+        return value.detach(), torch.autograd.grad(value, tensors[0])[0]
+
+    def with_jax() -> tuple[Any, Any]:
+        value, gradient = jitted(*device_arrays)
+        return value, gradient.block_until_ready()
+
+    calls: dict[str, Any] = {
+        "losskit": _losskit(case, *arrays),
+        "PyTorch": functools.partial(with_autograd, eager),
+        "torch.compile": functools.partial(with_autograd, torch.compile(eager, dynamic=False)),
+        "JAX": with_jax,
+    }
+    value, gradient = calls["losskit"]()
+    for peer in PEERS:
+        peer_value, peer_gradient = map(np.asarray, calls[peer]())
+        # Peers add up in float32 and subtract from 1, so they cannot be held to losskit's bound.
+        assert abs(peer_value / value - 1) < 1e-3, (case, peer)
+        assert np.abs(peer_gradient - gradient).max() < 1e-3 * np.abs(gradient).max(), (case, peer)
+    return calls | {"copy": arrays[0].copy}
