@@ -73,7 +73,7 @@ def cross_entropy(tile: Tile) -> Vector:
         other_mass += select(picked == top, 0.0, label_mass)
     mass = top_mass + other_mass if spread else weight
     if job.class_weight is not None:
-        samples.skip(mass == 0)
+        samples.skip_unless_refused(mass == 0)
 
     log_of_sum = log1p(rest)
     loss, z_slope = gap + mass * log_of_sum, tile.constant(-0.0)

@@ -15,6 +15,7 @@ from losskit._cpu.simd.vector import Vector
 
 # Classes transposed at a time. Processors shuffle fastest within groups of four floats.
 _QUAD = 4
+_CLASSES_AHEAD = 4
 
 
 @dataclass
@@ -41,6 +42,7 @@ class Packing:
 
         def copy(at: Vector, to: Vector, count: Vector | None) -> None:
             (buffer + to).store((array + at).load(lanes, count))
+            self._prefetch(array + at)
 
         self._move(transpose, copy)
 
@@ -60,12 +62,17 @@ class Packing:
 
         def copy(at: Vector, to: Vector, count: Vector | None) -> None:
             (array + at).store((buffer + to).load(lanes), count)
+            self._prefetch(array + at)
 
         self._move(transpose, copy)
 
     @property
     def _lanes(self) -> int:
         return lane_count(self.job.precision)
+
+    def _prefetch(self, place: Pointer) -> None:
+        # Runs are too short, and too far apart, for the processor to see the next one coming.
+        (place + _CLASSES_AHEAD * self.job.sizes.inner).prefetch()
 
     def _move(
         self,

@@ -20,7 +20,7 @@ _MOST_COPIED_CLASSES = 8192
 _LONGEST_WHOLE_ROW = 1 << 20
 _SMALLEST_PIECE, _MOST_PIECES = 1 << 14, 64
 # Elements in a tile that stays in the first-level cache, and in one that stays in the second.
-_SMALL_TILE, _LARGE_TILE = 2048, 1 << 15
+_SMALL_TILE, _LARGE_TILE = 2048, 1 << 16
 # Time for one element, and for one sample's own arithmetic, in squared errors.
 _ELEMENT_COST, _SAMPLE_COST = 3, 8
 

@@ -26,6 +26,9 @@ class Samples:
         self._skipped |= which
         self._skipped_flags = self._skipped.astype(np.int32)
 
+    def skip_unless_refused(self, which: Vector) -> None:
+        self.skip(which & ~self._refused)
+
     def is_label(self, place: Place) -> Vector:
         return place.class_number == place.own(self.label)
 

@@ -91,7 +91,9 @@ class Rows(Sweeper):
                 tables[name] = on_stack(row.builder, result.dtype, lanes * lanes)
                 (tables[name] + row * lanes).store(result)
         return {
-            name: fold_each([(table + n * lanes).load(lanes) for n in range(lanes)], reduction.combine)
+            name: fold_each(
+                [(table + n * lanes).load(lanes) for n in range(lanes)], reduction.combine
+            )
             for name, table in tables.items()
         }
 

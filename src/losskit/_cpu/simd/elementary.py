@@ -73,7 +73,9 @@ def _polynomial(x: Vector, coefficients: tuple[float, ...]) -> Vector:
     odd = len(coefficients) % 2
     pairs = [fma(x, *coefficients[n : n + 2]) for n in range(odd, len(coefficients), 2)]
     square = x * x
-    return reduce(lambda total, pair: fma(total, square, pair), [*map(x.like, coefficients[:odd]), *pairs])
+    return reduce(
+        lambda total, pair: fma(total, square, pair), [*map(x.like, coefficients[:odd]), *pairs]
+    )
 
 
 def _halving(form: _Format, halvings: Operand) -> tuple[Any, Any]:

@@ -88,8 +88,8 @@ class Pointer:
 
     def prefetch(self) -> None:
         """Start to bring this address into the cache. Harmless at any address."""
-        read, into_second_level, data = _INT32(0), _INT32(2), _INT32(1)
-        arguments = (self.value, read, into_second_level, data)
+        read, into_first_level, data = _INT32(0), _INT32(3), _INT32(1)
+        arguments = (self.value, read, into_first_level, data)
         call(self.builder, "llvm.prefetch.p0", ir.VoidType(), *arguments)
 
     def to(self, pointee: ir.Type) -> ir.Value:

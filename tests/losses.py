@@ -1,0 +1,81 @@
+"""Every loss and kind of option, with generated inputs, for the tests that run over all of them."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pytest
+
+import losskit as lk
+
+CLASSES = 5
+
+
+@dataclass
+class Loss:
+    name: str
+    options: dict = field(default_factory=dict)
+    soft: bool = False
+
+    def __str__(self):
+        return "-".join([self.name, *self.options, *["soft"] * self.soft])
+
+    def __call__(self, *arguments, **more):
+        return getattr(lk, self.name)(*arguments, **self.options, **more)
+
+    def value_and_grad(self, *arguments, **more):
+        return getattr(lk, self.name).value_and_grad(*arguments, **self.options, **more)
+
+    @property
+    def has_classes(self):
+        return self.name.startswith("cross_entropy")
+
+    @property
+    def is_regression(self):
+        return self.name in ("mse", "mae", "huber")
+
+    @property
+    def takes_probabilities(self):
+        return self.name in ("binary_cross_entropy", "cross_entropy_with_probs")
+
+    def inputs(self, samples, dtype="float64", spread=2.0, seed=0):
+        random = np.random.default_rng(seed)
+        shape = (*np.atleast_1d(samples), *[CLASSES] * self.has_classes)
+        prediction = spread * random.standard_normal(shape)
+        if self.has_classes:
+            target = random.integers(CLASSES, size=shape[:-1])
+            if self.soft:
+                target = random.dirichlet(np.ones(CLASSES), shape[:-1]).astype(dtype)
+            if self.takes_probabilities:
+                prediction = np.exp(prediction - prediction.max(-1, keepdims=True, initial=-np.inf))
+                prediction /= prediction.sum(-1, keepdims=True)
+            return prediction.astype(dtype), target
+        target = random.random(shape)
+        if not (self.soft or self.is_regression):
+            target = target.round()
+        if self.takes_probabilities:
+            prediction = np.minimum(1 / (1 + np.exp(-prediction)), 1 - np.finfo(dtype).eps)
+        return prediction.astype(dtype), target.astype(dtype)
+
+
+CLASS_WEIGHT = [0.5, 1, 2, 4, 0.25]
+EVERYTHING = {"class_weight": CLASS_WEIGHT, "label_smoothing": 0.1, "z_loss": 1e-2, "softcap": 30.0}
+PLAIN = [
+    *map(Loss, ["mse", "mae", "huber", "binary_cross_entropy", "binary_cross_entropy_with_logits"]),
+    *map(Loss, ["focal_loss_with_logits", "cross_entropy", "cross_entropy_with_probs"]),
+    Loss("cross_entropy", soft=True),
+    Loss("cross_entropy_with_probs", soft=True),
+]
+WITH_OPTIONS = [
+    Loss("huber", {"delta": 0.3}),
+    Loss("binary_cross_entropy", soft=True),
+    Loss("binary_cross_entropy_with_logits", soft=True),
+    Loss("binary_cross_entropy_with_logits", {"pos_weight": 3.0, "label_smoothing": 0.1}),
+    Loss("focal_loss_with_logits", {"gamma": 0.5, "alpha": 0.25}),
+    *(Loss("cross_entropy", {name: value}) for name, value in EVERYTHING.items()),
+    Loss("cross_entropy", EVERYTHING),
+    Loss("cross_entropy", EVERYTHING, soft=True),
+]
+
+each_loss = pytest.mark.parametrize("loss", PLAIN, ids=str)
+each_loss_and_option = pytest.mark.parametrize("loss", PLAIN + WITH_OPTIONS, ids=str)
+each_precision = pytest.mark.parametrize("dtype", ["float32", "float64"])
