@@ -111,7 +111,7 @@ def activation_rows() -> Iterator[list[str]]:
 
 
 def startup_rows() -> list[list[str]]:
-    """Seconds in a new process: to import, then to the first result, with a cold and a warm cache."""
+    """The time a new process takes to import, and then to its first result."""
     script = (
         "from time import perf_counter as now; start = now(); import losskit as lk, numpy as np;"
         "imported = now(); x = np.zeros((4096, 100), 'f4');"

@@ -19,7 +19,7 @@ def number(name: str, value: Any, low: float = 0.0, high: float = math.inf) -> f
             raise TypeError(f"{name} must be a single number, not {type(value).__name__}")
         value = float(scalar)
     if low <= value <= high and value != math.inf:
-        return value  # type: ignore[no-any-return]
+        return value
     allowed = f"finite and at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
     raise ValueError(f"{name} is {value}, but must be {allowed}")
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache, lru_cache
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from losskit._cpu.threads import SHARE_COST
 
@@ -37,13 +37,16 @@ class Recipe:
 
 
 class Sizes(NamedTuple):
-    """An array is (outer, classes, inner), and holds outer * inner samples."""
+    """An array is (outer, classes, inner), and holds outer * inner samples.
 
-    classes: int
-    inner: int
+    These are integers in a plan, and `Vector`s inside a kernel.
+    """
+
+    classes: Any
+    inner: Any
     # Samples in a tile, or classes in one piece of a split tile.
-    span: int
-    scratch_per_worker: int
+    span: Any
+    scratch_per_worker: Any
 
 
 class Plan(NamedTuple):

@@ -1,8 +1,8 @@
 """Explicit vectors for Numba kernels.
 
-Loops are ordinary Numba. What happens to one vector is a plain Python function marked
-`@lanewise`, which runs once, at compile time, on `Vector` and `Pointer` objects that write the
-instructions. LLVM maps those to whatever the processor has.
+Numba functions may call plain Python functions marked `@lanewise`. Such a function runs once, at
+compile time, on `Vector` and `Pointer` objects that write its instructions. LLVM maps those to
+whatever the processor has.
 """
 
 # Registers the CPU's versions of the formulas' operations.

@@ -1,4 +1,4 @@
-"""Branch-free exponentials and logarithms, each within 3 units in the last place.
+"""Branch-free exponentials and logarithms, good to a few units in the last place.
 
 The domains stand in `_formulas/ops.py`. A NaN gives a NaN, and exponentials below the smallest
 normal number may flush to 0. `tools/fit_polynomials.py` fits the coefficients.

@@ -24,7 +24,10 @@ ADDRESS = ir.IntType(8).as_pointer()
 _INT32 = ir.IntType(32)
 # NumPy arrays need not be aligned, even to their own element.
 _ALIGNMENT = 1
-_STORED_AS = {np.dtype(np.float16): np.dtype(np.uint16), np.dtype(bool): np.dtype(np.uint8)}
+_STORED_AS: dict[np.dtype[Any], np.dtype[Any]] = {
+    np.dtype(np.float16): np.dtype(np.uint16),
+    np.dtype(bool): np.dtype(np.uint8),
+}
 
 
 def first_lanes(count: Vector, lanes: int) -> Vector:

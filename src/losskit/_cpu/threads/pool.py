@@ -166,7 +166,7 @@ class Pool:
     def _start_worker(self, serve: int) -> None:
         worker, self._threads = self._threads, self._threads + 1
         seat = _SEATS + worker * _SEAT_WORDS
-        self._state[seat : seat + _SEAT_WORDS] = (self._address, worker, _held_lock(), 1)
+        self._state[seat : seat + _SEAT_WORDS] = [self._address, worker, _held_lock(), 1]
         # If the system refuses the thread, the others take its shares.
         if (thread := _start_thread(serve, self._address + 8 * seat)) != -1:
             self._placement.add(thread)

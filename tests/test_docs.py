@@ -1,0 +1,42 @@
+import doctest
+import re
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import losskit as lk
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def check_examples(text, name, names):
+    runner = doctest.DocTestRunner()
+    runner.run(doctest.DocTestParser().get_doctest(text, names, name, name, 0))
+    assert runner.tries
+    assert not runner.failures
+
+
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if ">>>" in p.read_text("utf-8")], ids=lambda p: p.name
+)
+def test_examples_in_pages(page):
+    check_examples(page.read_text("utf-8"), page.name, {"__name__": __name__})
+
+
+@pytest.mark.parametrize("name", lk.__all__)
+def test_examples_in_docstrings(name):
+    check_examples(getattr(lk, name).__doc__, name, {"np": np, **vars(lk)})
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    links = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text("utf-8"))
+    assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+def test_digits_example(capsys):
+    runpy.run_path(str(ROOT / "examples" / "digits.py"))
+    assert float(re.search(r"accuracy: ([\d.]+)%", capsys.readouterr().out)[1]) >= 95
