@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from losskit._cpu.classwise.plan import Program, plan_for
-from losskit._cpu.threads import ALONE, SHARE_COST, team_for
+from losskit._cpu.threads import ALONE, SHARE_COST, SHARING_COST, team_for
 from losskit._formulas import Formula
 
 Array: TypeAlias = NDArray[Any]
@@ -24,6 +24,7 @@ Targets: TypeAlias = tuple[
 _ITEMSIZE: dict[Precision, int] = {np.float32: 4, np.float64: 8}
 # Shares of pointwise jobs start on a cache line, and hold whole vectors.
 _SHARE_ALIGNMENT = 64
+_BYTE = np.dtype(np.uint8)
 _kernels: dict[tuple[Any, ...], Any] = {}
 
 
@@ -59,10 +60,22 @@ def pointwise(
         key += ("parameter", parameter.dtype.str, parameter_steps is None)
 
     cost = formula.cost * _ITEMSIZE[precision] >> 2
-    share = SHARE_COST // cost & -_SHARE_ALIGNMENT
-    team = ALONE if size <= share else team_for(size * cost)
-    inputs = prediction, target, options, weight, weight_steps, parameter, parameter_steps
-    operands = (*inputs, gradient_scale, losses, gradient)
+    if size * cost < SHARING_COST:
+        team, share = ALONE, size
+    else:
+        team, share = team_for(size * cost), SHARE_COST // cost & -_SHARE_ALIGNMENT
+    operands = (
+        prediction,
+        target,
+        options,
+        weight,
+        weight_steps,
+        parameter,
+        parameter_steps,
+        gradient_scale,
+        losses,
+        gradient,
+    )
     kernel = _kernels.get(key) or _compile(key, "pointwise", operands)
     total: float = kernel(team, size, share, operands)
     return total
@@ -82,6 +95,7 @@ def classwise(
     """The program's total. `classwise/job.py` describes the arguments.
 
     `counts` holds the number of samples, of classes, and of samples that follow the class axis.
+    Class weights have the kernel's precision.
     """
     if not counts[0]:
         return 0.0
@@ -89,11 +103,23 @@ def classwise(
     plan = plan_for(program, counts, _ITEMSIZE[precision])
     recipe, sizes, units, share, cost, shared_scratch, own_scratch = plan
     team = ALONE if units <= share else team_for(cost)
-    scratch = np.empty(shared_scratch + team[1] * own_scratch + _SHARE_ALIGNMENT, np.uint8)
-    arrays = prediction, labels, shares, weight, class_weight, per_sample, per_class
-    dtypes = [() if array is None else array.dtype for array in arrays]
-    key = (recipe, precision, ignore_index is None, *dtypes, *map(type, options))
-    operands = (sizes, tolerances, gradient_scale, ignore_index, options, *arrays, scratch)
+    scratch = np.empty(shared_scratch + team[1] * own_scratch + _SHARE_ALIGNMENT, _BYTE)
+    # Spelled out, since a loop would add a tenth to the time of a small call.
+    key = (
+        recipe,
+        precision,
+        () if prediction is None else prediction.dtype,
+        () if labels is None else labels.dtype,
+        () if shares is None else shares.dtype,
+        () if weight is None else weight.dtype,
+        () if per_sample is None else per_sample.dtype,
+        () if per_class is None else per_class.dtype,
+        class_weight is None,
+        ignore_index is None,
+        *map(type, options),
+    )
+    arrays = prediction, labels, shares, weight, class_weight, per_sample, per_class, scratch
+    operands = (sizes, tolerances, gradient_scale, ignore_index, options, arrays)
     kernel = _kernels.get(key) or _compile(key, "classwise", operands)
     total: float = kernel(team, units, share, operands)
     return total

@@ -75,7 +75,9 @@ def memory_order(array: Array) -> Axes:
 
 def arranged(array: Array, axes: Axes) -> Array:
     """`array` transposed and C-contiguous, copied only if it has to be."""
-    return np.asarray(array if axes is None else array.transpose(axes), order="C")
+    if axes is not None:
+        array = array.transpose(axes)
+    return array if array.flags.c_contiguous else array.copy()
 
 
 def restored(array: Array, axes: Axes) -> Array:

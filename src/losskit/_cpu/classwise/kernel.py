@@ -49,8 +49,8 @@ def classwise_entry(recipe: Recipe, precision: type[np.floating[Any]]) -> Callab
 
 @lanewise
 def class_job(recipe: Recipe, precision: Any, phase: Any, operands: Any) -> Job:
-    sizes, *others = operands
-    return Job(recipe, precision, phase, Sizes(*sizes), *others)
+    sizes, *numbers, arrays = operands
+    return Job(recipe, precision, phase, Sizes(*sizes), *numbers, *arrays)
 
 
 @lanewise

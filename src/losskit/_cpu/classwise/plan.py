@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Any, Literal, NamedTuple
 
-from losskit._cpu.threads import SHARE_COST
+from losskit._cpu.threads import SHARE_COST, SHARING_COST
 
 Program = Literal["cross_entropy", "probabilities", "census", "softmax", "log_softmax", "logsumexp"]
 Layout = Literal["rows", "transposed", "copied", "split_rows", "split_columns"]
@@ -90,7 +90,7 @@ def plan_for(program: Program, counts: tuple[int, int, int], itemsize: int) -> P
         span = group * max(1, min(elements // classes, samples + group - 1, 512) // group)
         # Predictions and soft targets, padded against cache conflicts, then exponentials.
         scratch = classes * (2 * (span + lanes) + group)
-    share = span * max(1, SHARE_COST // (span * sample_cost))
+    share = samples if cost < SHARING_COST else span * max(1, SHARE_COST // (span * sample_cost))
     sizes = Sizes(classes, inner, span, scratch)
     return Plan(recipe, tuple(sizes), samples, share, cost, 0, scratch * itemsize)
 

@@ -13,8 +13,10 @@ if TYPE_CHECKING:
 
 # The smallest share, in the time of one float32 squared error: several microseconds.
 SHARE_COST = 1 << 16
-# Waking a thread takes about as long as this many shares, so a thread needs that much to do.
-_SHARES_PER_THREAD = 4
+# Waking a thread takes about this long, so a thread needs that much to do.
+_THREAD_COST = 4 * SHARE_COST
+# A job that costs less is one share.
+SHARING_COST = 2 * _THREAD_COST
 MOST_THREADS = 256
 
 # (address of the team's state, threads to use). A job of one share needs no team.
@@ -25,7 +27,7 @@ ALONE: Team = (0, 1)
 def team_for(cost: int) -> Team:
     """The threads for a job of this cost, within the CPU affinity and `OMP_NUM_THREADS`."""
     cpus = _allowed_cpus()
-    threads = min(len(cpus), cost // (SHARE_COST * _SHARES_PER_THREAD), MOST_THREADS)
+    threads = min(len(cpus), cost // _THREAD_COST, MOST_THREADS)
     # OpenMP allows a list, with one count for each level of nesting.
     requested = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     if requested.isdecimal():
