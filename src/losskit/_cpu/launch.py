@@ -50,8 +50,8 @@ def pointwise(
         () if losses is None else losses.dtype,
         () if gradient is None else gradient.dtype,
     )
-    if options:
-        key += tuple(map(type, options))
+    for option in options:
+        key += (option is None,)
     if weight is not None:
         weight_steps = _steps(weight, prediction.shape)
         key += ("weight", weight.dtype.str, weight_steps is None)

@@ -8,13 +8,19 @@ import numpy as np
 
 from losskit._cpu.broadcast import STRETCH, spread, stretch_buffer
 from losskit._cpu.compiler import jitable
-from losskit._cpu.simd.basics import Precision, paired_lane_count, smaller
+from losskit._cpu.simd.basics import Precision, lane_count, smaller
 from losskit._cpu.simd.bridge import lanewise
 from losskit._cpu.simd.pointer import Pointer, first_lanes
 from losskit._cpu.simd.vector import Vector, as_vector
 from losskit._cpu.threads.sharing import share_out
 from losskit._formulas import Formula
 from losskit._formulas.ops import select
+
+
+@lanewise
+def _lanes(precision: Precision) -> int:
+    """Four registers at a time, since one formula's long chain of steps would leave units idle."""
+    return 4 * lane_count(precision)
 
 
 class Job(NamedTuple):
@@ -57,7 +63,7 @@ def pointwise_block(job: Job, start: int, stop: int, _worker: int) -> float:
 
     An input outside the formula's domain makes the loss NaN.
     """
-    precision, lanes = job.precision, paired_lane_count(job.precision)
+    precision, lanes = job.precision, _lanes(job.precision)
     weight_buffer = stretch_buffer(job.weight, job.weight_steps, precision)
     parameter_buffer = stretch_buffer(job.parameter, job.parameter_steps, precision)
     total = 0.0
@@ -80,7 +86,7 @@ def pointwise_block(job: Job, start: int, stop: int, _worker: int) -> float:
 
 @lanewise
 def _zeros(job: Job) -> Any:
-    return as_vector(job.gradient_scale.builder, 0, np.float64, paired_lane_count(job.precision))
+    return as_vector(job.gradient_scale.builder, 0, np.float64, _lanes(job.precision))
 
 
 @lanewise
@@ -90,7 +96,7 @@ def _sum_of(sums: Vector) -> Any:
 
 @lanewise
 def _add_vector(sums: Vector, job: Job, weights: Any, parameters: Any, at: Any, count: Any) -> Any:
-    formula, precision, lanes = job.formula, job.precision, paired_lane_count(job.precision)
+    formula, precision, lanes = job.formula, job.precision, _lanes(job.precision)
 
     def load(array: Pointer | None, is_probability: bool = False) -> Any:
         if array is None:

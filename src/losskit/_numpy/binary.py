@@ -20,7 +20,7 @@ _LARGEST_FLOAT32_GAMMA = 16
 def _logit_options(pos_weight: Any, label_smoothing: float) -> tuple[Options, ArrayLike | None]:
     """The formula's options, and `pos_weight` if it is an array."""
     smoothing = _checks.unless_zero("label_smoothing", label_smoothing, high=1)
-    if isinstance(pos_weight, int | float):
+    if pos_weight is not None and isinstance(pos_weight, int | float):
         return (_checks.number("pos_weight", pos_weight), smoothing), None
     return (None, smoothing), pos_weight
 

@@ -8,7 +8,7 @@ from losskit._cpu.classwise.plan import Layout
 from losskit._cpu.classwise.split import Split
 from losskit._cpu.classwise.sweeps import Columns, Rows, Sweeper
 from losskit._cpu.classwise.tile import Arrays, Tile
-from losskit._cpu.simd.basics import lane_count, paired_lane_count, smaller
+from losskit._cpu.simd.basics import lane_count, smaller
 from losskit._cpu.simd.control import loop
 from losskit._cpu.simd.pointer import Pointer
 from losskit._cpu.simd.vector import Vector
@@ -17,8 +17,9 @@ _Visit = Callable[[Tile], None]
 
 
 def tile_lanes(job: Job) -> int:
+    """Across samples, a second register keeps the processor busy while the first one waits."""
     along_rows = job.recipe.layout in ("rows", "split_rows")
-    return lane_count(job.precision) if along_rows else paired_lane_count(job.precision)
+    return lane_count(job.precision) * (1 if along_rows else 2)
 
 
 def _rows(job: Job, start: Vector, stop: Vector, scratch: Pointer, visit: _Visit) -> None:

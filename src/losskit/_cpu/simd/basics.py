@@ -24,12 +24,6 @@ def lane_count(precision: Precision) -> int:
 
 
 @lanewise
-def paired_lane_count(precision: Precision) -> int:
-    """Two registers, for formulas whose long chains of instructions would leave units idle."""
-    return 2 * lane_count(precision)
-
-
-@lanewise
 def smaller(a: Any, b: Any) -> Any:
     """`min`, which Numba would spend time compiling."""
     return at_most(a, b)
