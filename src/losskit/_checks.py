@@ -2,6 +2,7 @@
 
 import math
 import operator
+from collections.abc import Collection
 from numbers import Real
 from typing import Any, Literal, TypeAlias
 
@@ -47,9 +48,20 @@ def whole_number(name: str, value: Any) -> int:
     return whole
 
 
+def count(name: str, value: Any) -> int:
+    if (whole := whole_number(name, value)) < 1:
+        raise ValueError(f"{name} is {whole}, but must be at least 1")
+    return whole
+
+
+def choice(name: str, value: Any, allowed: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in allowed:
+        raise ValueError(f"{name} is {value!r}, but must be one of {', '.join(map(repr, allowed))}")
+    return value
+
+
 def reduction_and_normalizer(reduction: Any, normalizer: Any) -> float | None:
-    if reduction not in ("mean", "sum", "none"):
-        raise ValueError(f"reduction is {reduction!r}, but must be 'mean', 'sum' or 'none'")
+    choice("reduction", reduction, ("mean", "sum", "none"))
     if normalizer is None:
         return None
     if reduction != "mean":

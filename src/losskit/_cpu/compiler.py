@@ -75,7 +75,7 @@ def _type_of(argument: object) -> Any:
     if isinstance(argument, np.ndarray):
         return PointerType(argument.dtype)
     if isinstance(argument, tuple):
-        return numba.types.BaseTuple.from_types([_type_of(item) for item in argument])
+        return numba.types.BaseTuple.from_types([*map(_type_of, argument)], type(argument))
     return numba.typeof(argument)
 
 

@@ -45,7 +45,7 @@ class Job(NamedTuple):
 def pointwise_entry(formula: Formula, precision: type[np.floating[Any]]) -> Callable[..., float]:
     def pointwise(team: Any, size: int, share: int, operands: Any) -> float:
         total: float = share_out(
-            team, pointwise_block, _job(formula, precision, operands), size, share
+            team, pointwise_block, pointwise_job(formula, precision, operands), size, share
         )
         return total
 
@@ -53,7 +53,7 @@ def pointwise_entry(formula: Formula, precision: type[np.floating[Any]]) -> Call
 
 
 @lanewise
-def _job(formula: Formula, precision: Any, operands: Any) -> Job:
+def pointwise_job(formula: Formula, precision: Any, operands: Any) -> Job:
     return Job(formula, precision, *operands)
 
 

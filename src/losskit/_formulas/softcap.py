@@ -1,5 +1,6 @@
 import math
 
+from losskit._formulas import Formula
 from losskit._formulas.ops import Values, exp, expm1, select
 
 
@@ -12,3 +13,10 @@ def softcap(logit: Values, cap: Values) -> tuple[Values, Values]:
     capped = select(logit == -math.inf, logit, select(logit < 0, -size, size))
     # 1 - tanh^2, in a form that keeps its digits where tanh rounds to 1.
     return capped, 4 * decay * inverse * inverse
+
+
+def _tanh(x: Values, _target: None) -> tuple[Values, Values]:
+    return softcap(x, 1.0)
+
+
+TANH = Formula(_tanh, cost=4)

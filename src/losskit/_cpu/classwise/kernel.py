@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from losskit._cpu.classwise import softmax
+from losskit._cpu.classwise.brier import brier
 from losskit._cpu.classwise.census import census
 from losskit._cpu.classwise.cross_entropy import cross_entropy
 from losskit._cpu.classwise.job import Job
@@ -26,6 +27,7 @@ pass_as_static(Recipe)
 _PROGRAMS: dict[Program, Callable[[Tile], Vector | None]] = {
     "cross_entropy": cross_entropy,
     "probabilities": probabilities,
+    "brier": brier,
     "census": census,
     "softmax": softmax.softmax,
     "log_softmax": softmax.log_softmax,

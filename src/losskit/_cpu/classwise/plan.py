@@ -6,7 +6,9 @@ from typing import Any, Literal, NamedTuple
 
 from losskit._cpu.threads import SHARE_COST, SHARING_COST
 
-Program = Literal["cross_entropy", "probabilities", "census", "softmax", "log_softmax", "logsumexp"]
+Program = Literal[
+    "cross_entropy", "probabilities", "brier", "census", "softmax", "log_softmax", "logsumexp"
+]
 Layout = Literal["rows", "transposed", "copied", "split_rows", "split_columns"]
 
 # Terms that one float32 lane adds up before its sum moves to float64.

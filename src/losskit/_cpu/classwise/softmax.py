@@ -48,7 +48,7 @@ class Exponentials:
         return sums["others"] / self.of(nearest_finite(self._top)) + (sums["ties"] - 1)
 
 
-def _top(tile: Tile) -> Vector:
+def top_logit(tile: Tile) -> Vector:
     return tile.reduce(MAXIMUM, lambda place: {"top": place.prediction()})["top"]
 
 
@@ -61,7 +61,7 @@ def _log_of_sum(tile: Tile, top: Vector) -> Vector:
 
 
 def softmax(tile: Tile) -> None:
-    top = _top(tile)
+    top = top_logit(tile)
     exponentials = Exponentials(top)
 
     def terms(place: Place) -> Terms:
@@ -76,12 +76,12 @@ def softmax(tile: Tile) -> None:
 
 
 def log_softmax(tile: Tile) -> None:
-    top = _top(tile)
+    top = top_logit(tile)
     excess = with_nan(_log_of_sum(tile, top), top)
     tile.each(lambda place: place.write(place.prediction() - place.own(top) - place.own(excess)))
 
 
 def logsumexp(tile: Tile) -> None:
-    top = _top(tile)
+    top = top_logit(tile)
     excess = _log_of_sum(tile, top)
     tile.report(select(excess != excess, math.nan, top + excess))

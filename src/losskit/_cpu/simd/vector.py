@@ -193,6 +193,13 @@ def call(builder: ir.IRBuilder, name: str, result: ir.Type, *arguments: ir.Value
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
 
 
+def call_address(address: Vector, result: ir.Type, *arguments: ir.Value) -> ir.Value:
+    """Call the C function at `address`."""
+    signature = ir.FunctionType(result, [argument.type for argument in arguments])
+    builder = address.builder
+    return builder.call(builder.inttoptr(address.value, signature.as_pointer()), arguments)
+
+
 def intrinsic_suffix(dtype: np.dtype[Any], lanes: int | None) -> str:
     element = f"{'f' if dtype.kind == 'f' else 'i'}{8 * dtype.itemsize}"
     return element if lanes is None else f"v{lanes}{element}"
@@ -203,6 +210,10 @@ def _float_intrinsic(name: str, *operands: Vector) -> Vector:
     name = f"llvm.{name}.{intrinsic_suffix(first.dtype, first.lanes)}"
     values = [operand.value for operand in operands]
     return first.holding(call(first.builder, name, first.value.type, *values))
+
+
+def sqrt(x: Vector) -> Vector:
+    return _float_intrinsic("sqrt", x)
 
 
 def fma(a: Operand, b: Operand, c: Operand) -> Vector:

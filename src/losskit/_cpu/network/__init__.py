@@ -1,0 +1,1 @@
+"""The compiled forward pass and training loop of a dense network."""

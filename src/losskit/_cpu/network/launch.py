@@ -1,0 +1,96 @@
+"""Allocate for a network's kernels, and run them. Callers see to shapes and types."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from losskit._cpu.classwise.plan import Program, plan_for
+from losskit._cpu.compiler import compile_entry
+from losskit._cpu.launch import Array, Options
+from losskit._cpu.network import passes
+from losskit._cpu.network.matrices import gemm_address
+from losskit._cpu.network.optimizers import Optimizer
+from losskit._cpu.network.passes import Head, Layers, Rows
+from losskit._cpu.network.stages import CONTEXT_WORDS, class_stage, pointwise_stage
+from losskit._formulas import Formula
+
+_PREDICTION_BATCH = 256
+_kernels: dict[tuple[Any, ...], Any] = {}
+
+
+def _run(entry: Any, dtypes: tuple[Any, ...], *arguments: Any) -> Any:
+    key = entry, *dtypes
+    if key not in _kernels:
+        _kernels[key] = compile_entry(entry, arguments)
+    return _kernels[key](*arguments)
+
+
+def _layers(
+    sizes: Sequence[int], parameters: Array, activation: Formula | None, rows: int
+) -> Layers:
+    table, first, place = [], 0, 0
+    for width, units in pairwise(sizes):
+        table.append((width, units, first, place))
+        first, place = first + (width + 1) * units, place + rows * units
+    real = parameters.dtype
+    stage = 0 if activation is None else pointwise_stage(activation, real.type, (), False).address
+    buffers = np.empty(place, real), np.empty(place, real)
+    return Layers(
+        len(table), np.array(table, np.int64), parameters, *buffers, stage, gemm_address(real)
+    )
+
+
+def predict(
+    sizes: Sequence[int], parameters: Array, activation: Formula | None, inputs: Array
+) -> Array:
+    batch_size = max(1, min(len(inputs), _PREDICTION_BATCH))
+    layers = _layers(sizes, parameters, activation, batch_size)
+    outputs = np.empty((len(inputs), sizes[-1]), parameters.dtype)
+    _run(passes.predict, (parameters.dtype,), layers, inputs, len(inputs), batch_size, outputs)
+    return outputs
+
+
+class Stepper:
+    """The buffers with which one network takes training steps on batches up to one size."""
+
+    def __init__(
+        self,
+        sizes: Sequence[int],
+        parameters: Array,
+        activation: Formula | None,
+        loss: Formula | Program,
+        options: Options,
+        batch_size: int,
+    ) -> None:
+        real, units = parameters.dtype, sizes[-1]
+        if isinstance(loss, Formula):
+            stage, context = pointwise_stage(loss, real.type, options, True), np.empty(0, np.int64)
+            kind = passes.SIGMOID if loss.target_is_probability else passes.LINEAR
+            width, target_type = units, real
+        else:
+            plan = plan_for(loss, (batch_size, units, 1), real.itemsize)
+            assert not plan.shared_scratch
+            stage = class_stage(plan.recipe, real.type, options)
+            # The last 8 words let the kernel align its scratch.
+            context = np.empty(CONTEXT_WORDS + plan.own_scratch // 8 + 8, np.int64)
+            context[:CONTEXT_WORDS] = plan.sizes
+            kind, width, target_type = passes.SOFTMAX, 1, np.dtype(np.int64)
+        self.batch_size = batch_size
+        self._layers = _layers(sizes, parameters, activation, batch_size)
+        self._head = Head(stage.address, context, width, kind, np.empty(batch_size * width, real))
+        self._batch = Rows(
+            np.empty(batch_size * sizes[0], real),
+            np.empty(batch_size * width, target_type),
+            np.empty(batch_size),
+        )
+        self._gradient = np.empty(max((n + 1) * units for n, units in pairwise(sizes)), real)
+
+    def train(
+        self, data: Rows, order: Array, optimizer: Optimizer, step: int, learning_rate: float
+    ) -> tuple[float, float, float, float]:
+        schedule = len(order), self.batch_size, step, learning_rate
+        arguments = self._layers, self._head, data, self._batch, order, schedule, optimizer
+        dtypes = data.inputs.dtype, data.targets.dtype
+        return _run(passes.train, dtypes, *arguments, self._gradient)

@@ -1,0 +1,20 @@
+from dataclasses import dataclass
+
+from losskit.nn.network import Network
+from losskit.tables.encoding import Feature, Target
+
+
+@dataclass(frozen=True)
+class Model:
+    """A network, with what turns a table's columns into its inputs and names its outputs."""
+
+    network: Network
+    features: tuple[Feature, ...] = ()
+    target: Target | None = None
+
+    def __post_init__(self) -> None:
+        inputs, *_, outputs = self.network.sizes
+        if self.features and sum(feature.width for feature in self.features) != inputs:
+            raise ValueError(f"the features do not make the network's {inputs} inputs")
+        if self.target and self.target.output != (self.network.output, outputs):
+            raise ValueError("the target does not match the network's outputs")

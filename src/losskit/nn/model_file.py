@@ -1,0 +1,79 @@
+"""Models as safetensors files. `docs/networks.md` describes the format."""
+
+import json
+import os
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from losskit._cpu.launch import Array
+from losskit._files import replacing
+from losskit.nn.model import Model
+from losskit.nn.network import Network
+from losskit.tables.encoding import Category, Feature, Number, Target
+
+FORMAT_VERSION = 1
+_KINDS: dict[str, type[Feature]] = {"number": Number, "category": Category}
+
+
+def save(model: Model | Network, path: str | os.PathLike[str]) -> None:
+    """Write `model`. A file that is already there is replaced whole or not at all."""
+    model = Model(model) if isinstance(model, Network) else model
+    description = {
+        "version": FORMAT_VERSION,
+        "activation": model.network.activation,
+        "output": model.network.output,
+        "features": [{"kind": feature.kind, **asdict(feature)} for feature in model.features],
+        "target": model.target and asdict(model.target),
+    }
+    metadata = {"losskit": json.dumps(description, allow_nan=False)}
+    with replacing(Path(path)) as file:
+        file.write(safetensors.numpy.save(_tensors(model.network), metadata))
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    """Read a model. Nothing in the file is run."""
+    # Python words a missing or unreadable file better than safetensors does.
+    Path(path).open("rb").close()
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            text = (file.metadata() or {}).get("losskit")
+            if text is not None:
+                description = json.loads(text)
+                if description["version"] <= FORMAT_VERSION:
+                    return _model(description, file.get_tensors())
+    except safetensors.SafetensorError as error:
+        raise ValueError(f"{path} is no losskit model, or has been cut short ({error})") from None
+    except (ValueError, TypeError, KeyError, IndexError) as error:
+        raise ValueError(f"{path} is a damaged losskit model ({error!r})") from None
+    if text is None:
+        raise ValueError(f"{path} is a safetensors file from another program, not a losskit model")
+    raise ValueError(
+        f"{path} has format version {description['version']}, and this losskit reads up to "
+        f"version {FORMAT_VERSION}: upgrade losskit"
+    )
+
+
+def _tensors(network: Network) -> dict[str, Array]:
+    return {
+        f"layers.{number}.{name}": array
+        for name, arrays in (("weights", network.weights), ("biases", network.biases))
+        for number, array in enumerate(arrays)
+    }
+
+
+def _model(description: dict[str, Any], stored: dict[str, Array]) -> Model:
+    first = stored["layers.0.weights"]
+    sizes = [len(first), *(len(stored[f"layers.{n}.biases"]) for n in range(len(stored) // 2))]
+    network = Network(sizes, description["activation"], description["output"], dtype=first.dtype)
+    for name, array in _tensors(network).items():
+        if stored[name].shape != array.shape or not np.isfinite(stored[name]).all():
+            raise ValueError(f"{name} has the wrong shape, or is not finite")
+        array[...] = stored[name]
+    features = [_KINDS[fields.pop("kind")](**fields) for fields in description["features"]]
+    target = description["target"]
+    return Model(network, tuple(features), target and Target(**target))

@@ -1,0 +1,74 @@
+"""Train for a number of epochs, or until the loss on validation rows stops falling."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from numpy.typing import ArrayLike
+
+from losskit.nn.network import Network
+from losskit.nn.objectives import checked_rows, mean_loss
+from losskit.nn.settings import Settings
+from losskit.nn.trainer import Trainer
+
+# A smaller relative fall in the validation loss does not renew the patience.
+_NOTABLE_FALL = 1e-3
+
+
+@dataclass
+class History:
+    """One figure for each epoch. A row's loss and accuracy count before its own step."""
+
+    loss: list[float] = field(default_factory=list)
+    # Empty for a linear output.
+    accuracy: list[float] = field(default_factory=list)
+    # The mean length of the steps' gradients.
+    gradient_size: list[float] = field(default_factory=list)
+    validation_loss: list[float] = field(default_factory=list)
+    # The epoch, counted from 1, whose weights the network is left with.
+    kept_epoch: int = 0
+
+
+def train(
+    network: Network,
+    inputs: ArrayLike,
+    targets: ArrayLike,
+    settings: Settings | None = None,
+    *,
+    weights: ArrayLike | None = None,
+    validation: tuple[ArrayLike, ArrayLike] | None = None,
+    on_epoch: Callable[[History], object] | None = None,
+) -> History:
+    """Train `network` in place. If training fails or is interrupted, it stays as it was.
+
+    With `validation` inputs and targets, training stops once their loss has not fallen for
+    `settings.patience` epochs, and keeps the weights at which it was least.
+    """
+    settings = settings or Settings()
+    trainer, history = Trainer(network.copy(), settings), History()
+    data = checked_rows(network, inputs, targets, weights)
+    checks = None if validation is None else checked_rows(network, *validation)
+    kept, least, last_fall = trainer.network.parameters, math.inf, (0, math.inf)
+
+    for epoch in range(1, settings.epochs + 1):
+        stretch = trainer.epoch(data)
+        history.loss.append(stretch.loss)
+        history.gradient_size.append(stretch.gradient_size)
+        if network.output != "linear":
+            history.accuracy.append(stretch.accuracy)
+        if checks is None:
+            history.kept_epoch = epoch
+        else:
+            history.validation_loss.append(
+                loss := mean_loss(trainer.network, trainer.objective, checks)
+            )
+            if loss < least:
+                kept, least, history.kept_epoch = trainer.network.parameters.copy(), loss, epoch
+            if loss < last_fall[1] * (1 - _NOTABLE_FALL):
+                last_fall = epoch, loss
+        if on_epoch is not None:
+            on_epoch(history)
+        if checks is not None and epoch - last_fall[0] >= settings.patience:
+            break
+    network.parameters[...] = kept
+    return history

@@ -1,0 +1,148 @@
+"""How columns become a network's inputs and targets. A saved model holds these."""
+
+from dataclasses import dataclass
+from typing import ClassVar, Self, TypeAlias
+
+import numpy as np
+
+from losskit import _checks
+from losskit._cpu.launch import Array
+from losskit.tables.labels import Labels, label_key
+
+MOST_CATEGORIES = 250
+# Scaled numbers stay within this, so that no layer overflows float32.
+_FARTHEST = 1e12
+
+
+def _centre_and_spread(numbers: Array) -> tuple[float, float]:
+    # Dividing first keeps the squares of very large and very small numbers in range.
+    size = np.abs(numbers).max() or 1.0
+    varies = numbers.min() < numbers.max()
+    return float((numbers / size).mean() * size), float(
+        (numbers / size).std() * size if varies else size
+    )
+
+
+@dataclass(frozen=True)
+class Number:
+    """One input, (number - mean) / scale. If training saw gaps, a second input is 1 for a gap."""
+
+    kind: ClassVar[str] = "number"
+    name: str
+    mean: float
+    scale: float
+    fill: float
+    marks_gaps: bool
+    # The range that training saw.
+    low: float
+    high: float
+
+    def __post_init__(self) -> None:
+        _checks.positive("scale", self.scale)
+        for number in (self.mean, self.fill, self.low, self.high):
+            _checks.number("a feature's statistic", number, low=-np.inf)
+
+    @classmethod
+    def fit(cls, name: str, numbers: Array) -> Self:
+        gaps = np.isnan(numbers)
+        present = np.zeros(1) if gaps.all() else numbers[~gaps]
+        fill = float(np.median(present))
+        mean, scale = _centre_and_spread(np.where(gaps, fill, numbers))
+        low, high = float(present.min()), float(present.max())
+        return cls(name, mean, scale, fill, bool(gaps.any()), low, high)
+
+    @property
+    def width(self) -> int:
+        return 1 + self.marks_gaps
+
+    def encode(self, numbers: Array, inputs: Array) -> None:
+        gaps = np.isnan(numbers)
+        with np.errstate(over="ignore"):
+            scaled = (np.where(gaps, self.fill, numbers) - self.mean) / self.scale
+        inputs[:, 0] = scaled.clip(-_FARTHEST, _FARTHEST)
+        if self.marks_gaps:
+            inputs[:, 1] = gaps
+
+
+@dataclass(frozen=True)
+class Category:
+    """An input for each name, which is 1 where it occurs. The name "" is a gap.
+
+    Any other name gives each input its share of the training rows, which favours none of them.
+    """
+
+    kind: ClassVar[str] = "category"
+    name: str
+    names: list[str]
+    shares: list[float]
+
+    def __post_init__(self) -> None:
+        if len(self.shares) != len([*map(label_key, self.names)]):
+            raise ValueError("a category needs one share for each name")
+
+    @classmethod
+    def fit(cls, name: str, labels: Labels) -> Self:
+        counts = labels.counts()
+        commonest = np.argsort(-counts, kind="stable")[:MOST_CATEGORIES]
+        kept = np.sort(commonest[counts[commonest] > 0])
+        return cls(name, [labels.names[n] for n in kept], (counts[kept] / len(labels)).tolist())
+
+    @property
+    def width(self) -> int:
+        return len(self.names)
+
+    def encode(self, labels: Labels, inputs: Array) -> None:
+        places = labels.places_in(self.names)
+        known = places >= 0
+        inputs[np.flatnonzero(known), places[known]] = 1
+        inputs[~known] = self.shares
+
+
+Feature: TypeAlias = Number | Category
+Column: TypeAlias = Array | Labels
+
+
+def encode(features: tuple[Feature, ...], columns: list[Column], rows: Array | slice) -> Array:
+    """The network's inputs for some rows of the features' columns."""
+    widths = [feature.width for feature in features]
+    inputs = np.zeros((len(columns[0][rows]), sum(widths)), np.float32)
+    blocks = np.split(inputs, np.cumsum(widths)[:-1], axis=1)
+    for feature, column, block in zip(features, columns, blocks, strict=True):
+        feature.encode(column[rows], block)  # type: ignore[arg-type]
+    return inputs
+
+
+@dataclass(frozen=True)
+class Target:
+    """Named classes, or else a number, which the network predicts as (number - mean) / scale."""
+
+    name: str
+    classes: list[str] | None = None
+    mean: float = 0.0
+    scale: float = 1.0
+
+    def __post_init__(self) -> None:
+        _checks.number("mean", self.mean, low=-np.inf)
+        _checks.positive("scale", self.scale)
+
+    @classmethod
+    def for_numbers(cls, name: str, numbers: Array) -> Self:
+        return cls(name, None, *_centre_and_spread(numbers))
+
+    @property
+    def output(self) -> tuple[str, int]:
+        """The kind and number of a network's outputs. A sigmoid stands for the second class."""
+        if self.classes is None:
+            return "linear", 1
+        return ("sigmoid", 1) if len(self.classes) == 2 else ("softmax", len(self.classes))
+
+    def encode(self, values: Array) -> Array:
+        """Class indices as they are, and numbers scaled."""
+        return values if self.classes else (values - self.mean) / self.scale
+
+    def decode(self, logits: Array) -> Array:
+        """From a network's last layer, a logit for every class, or numbers in their own unit."""
+        logits = logits.astype(np.float64)
+        if self.classes is None:
+            return logits[:, 0] * self.scale + self.mean
+        return np.hstack([np.zeros_like(logits), logits]) if len(self.classes) == 2 else logits
