@@ -57,6 +57,17 @@ def test_weights_broadcast(loss, shape):
     assert_same(loss.value_and_grad(*inputs, weight=weight), expected)
 
 
+@pytest.mark.parametrize("weight_type", ["bool", "int64", "float16", "float32", "float64"])
+@each_precision
+def test_broadcast_weights_of_every_type(weight_type, dtype):
+    loss, weight = PLAIN[4], np.array([1, 0, 1])
+    prediction, target = loss.inputs((2, 3), dtype)
+    full, typed = np.tile(weight, (2, 1)), weight.astype(weight_type)
+    expected = loss.value_and_grad(prediction, target, weight=full, pos_weight=full)
+    actual = loss.value_and_grad(prediction, target, weight=typed, pos_weight=typed, out=prediction)
+    assert_same(actual, expected)
+
+
 @each_loss
 @each_precision
 def test_every_tail_length(loss, dtype):

@@ -85,6 +85,21 @@ def test_focal_loss_at_infinite_logits(gamma):
     assert_array_equal(gradient, [0, 0, 1, -1])
 
 
+def test_focal_loss_keeps_a_nan_that_alpha_weighs_at_zero():
+    assert math.isnan(lk.focal_loss_with_logits([nan], [0], alpha=1.0))
+
+
+def test_a_subnormal_probability_that_is_right():
+    row = np.float32([[1, 1e-42]])
+    assert_array_equal(lk.cross_entropy_with_probs.value_and_grad(row, row)[1], -1)
+
+
+def test_weights_beyond_float32_in_a_sum():
+    error = np.float32([0, 1e-10])
+    gradient = lk.mse.value_and_grad(error, 0 * error, weight=1e40, reduction="sum")[1]
+    assert_allclose(gradient, [0, 2e30], rtol=1e-6)
+
+
 def test_activations_at_special_values():
     logits = np.array([[0, -inf], [-inf, -inf], [inf, 0], [inf, nan], [-inf, nan]])
     assert_array_equal(lk.logsumexp(logits), [0, -inf, inf, nan, nan])

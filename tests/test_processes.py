@@ -74,6 +74,21 @@ def test_forked_child():
 
 
 @on_linux
+def test_fork_while_another_thread_compiles(tmp_path):
+    script = """
+        import signal, threading, time
+        lk.mse([1.0], [0.0])
+        threading.Thread(target=lk.cross_entropy.value_and_grad, args=([[1.0, 2.0]], [0])).start()
+        time.sleep(0.1)
+        if os.fork() == 0:
+            signal.alarm(60)
+            os._exit(lk.mae([1.0], [0.0]) != 1)
+        print(os.wait()[1])
+    """
+    assert run(script, NUMBA_CACHE_DIR=str(tmp_path)) == ["0"]
+
+
+@on_linux
 def test_thread_limits_are_respected():
     script = """
         lk.mse(x[:9], x[:9])

@@ -1,7 +1,6 @@
 """Rules for shapes and options, shared by every front end."""
 
 import math
-import operator
 from collections.abc import Collection
 from numbers import Real
 from typing import Any, Literal, TypeAlias
@@ -9,27 +8,31 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 Reduction: TypeAlias = Literal["mean", "sum", "none"]
+Scalar: TypeAlias = float | np.floating[Any] | np.integer[Any]
 Shape: TypeAlias = tuple[int, ...]
+
+
+def _float(name: str, value: Any) -> float:
+    scalar = value.item() if getattr(value, "shape", None) == () else value
+    if not isinstance(scalar, Real) or isinstance(scalar, bool):
+        raise TypeError(f"{name} must be a single number, not {type(value).__name__}")
+    return float(scalar)
 
 
 def number(name: str, value: Any, low: float = 0.0, high: float = math.inf) -> float:
     """`value` as a finite float from `low` to `high`."""
-    if type(value) is not float:
-        scalar = value.item() if getattr(value, "shape", None) == () else value
-        if not isinstance(scalar, Real) or isinstance(scalar, bool):
-            raise TypeError(f"{name} must be a single number, not {type(value).__name__}")
-        value = float(scalar)
-    if low <= value <= high and value != math.inf:
+    value = value if type(value) is float else _float(name, value)
+    if low <= value <= high and math.isfinite(value):
         return value
     allowed = f"finite and at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
     raise ValueError(f"{name} is {value}, but must be {allowed}")
 
 
 def positive(name: str, value: Any) -> float:
-    checked = number(name, value, low=-math.inf) if value != math.inf else value
-    if not 0 < checked < math.inf:
+    value = value if type(value) is float else _float(name, value)
+    if not 0 < value < math.inf:
         raise ValueError(f"{name} is {value}, but must be finite and above 0")
-    return checked
+    return value
 
 
 def unless_zero(name: str, value: Any, high: float = math.inf) -> float | None:
@@ -40,9 +43,9 @@ def unless_zero(name: str, value: Any, high: float = math.inf) -> float | None:
 
 
 def whole_number(name: str, value: Any) -> int:
-    if isinstance(value, bool) or not hasattr(value, "__index__"):
+    if isinstance(value, bool) or not isinstance(value, int | np.integer):
         raise TypeError(f"{name} must be an integer, not {type(value).__name__}")
-    whole = operator.index(value)
+    whole = int(value)
     if not -(2**63) <= whole < 2**63:
         raise ValueError(f"{name} is {whole}, which does not fit in 64 bits")
     return whole

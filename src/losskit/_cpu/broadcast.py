@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from losskit._cpu.compiler import jitable
-from losskit._cpu.simd.basics import Precision, lane_count, read, smaller
+from losskit._cpu.simd.basics import FloatType, lane_count, read, smaller
 from losskit._cpu.simd.bridge import lanewise
 from losskit._cpu.simd.pointer import Pointer, on_stack
 from losskit._cpu.simd.vector import as_vector
@@ -15,7 +15,7 @@ STRETCH = 2048
 
 
 @lanewise
-def stretch_buffer(values: Any, steps: Any, precision: Precision) -> Any:
+def stretch_buffer(values: Any, steps: Any, precision: FloatType) -> Any:
     if steps is None:
         return None
     dtype = np.float64 if values.dtype == np.float64 else precision
@@ -30,8 +30,13 @@ def spread(values: Any, steps: Any, buffer: Any, precision: Any, start: int, sto
     `steps` is None where `values` is that already. Otherwise it holds the number of axes, at least
     two, then the length of each and the step it takes through `values`, innermost first.
     """
-    if steps is None:
-        return values
+    if steps is not None:
+        _fill(values, steps, buffer, precision, start, stop)
+    return _origin(values, buffer, start)
+
+
+@jitable
+def _fill(values: Any, steps: Any, buffer: Any, precision: Any, start: int, stop: int) -> None:
     width, column_step = read(steps, 1), read(steps, 2)
     height, row_step = read(steps, 3), read(steps, 4)
     at = start
@@ -53,7 +58,6 @@ def spread(values: Any, steps: Any, buffer: Any, precision: Any, start: int, sto
                     _repeat(values, source, buffer, at - start + done, precision)
                 done += lane_count(precision)
             at, column, row = at + run, 0, row + 1
-    return _before(buffer, start)
 
 
 @lanewise
@@ -69,5 +73,5 @@ def _repeat(values: Pointer, at: Any, buffer: Pointer, to: Any, precision: Any) 
 
 
 @lanewise
-def _before(buffer: Pointer, start: Any) -> Any:
-    return buffer + -start
+def _origin(values: Pointer | None, buffer: Pointer | None, start: Any) -> Any:
+    return values if buffer is None else buffer + -start

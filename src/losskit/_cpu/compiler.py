@@ -12,6 +12,7 @@ import numpy as np
 from numba.core.registry import cpu_target
 from numba.extending import register_jitable
 
+from losskit._cpu.forking import compiling
 from losskit._cpu.simd.bridge import PointerType
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -58,11 +59,14 @@ def _cached(function: Any, signature: Any, compiler: Callable[[Any, bool], Any])
     variant.__qualname__ = (
         f"{function.__name__}_{hashlib.sha256(identity.encode()).hexdigest()[:20]}"
     )
-    try:
-        return compiler(variant, True)
-    except (RuntimeError, OSError):
-        # Numba found no writable cache directory, or the disk is full.
-        return compiler(variant, False)
+    if numba.config.DISABLE_JIT:
+        raise RuntimeError("losskit's kernels cannot run as plain Python: unset NUMBA_DISABLE_JIT")
+    with compiling:
+        try:
+            return compiler(variant, True)
+        except (RuntimeError, OSError):
+            # Numba found no writable cache directory, or the disk is full.
+            return compiler(variant, False)
 
 
 def _name_of(constant: object) -> str:

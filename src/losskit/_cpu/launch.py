@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from losskit._cpu.classwise.plan import Program, plan_for
+from losskit._cpu.forking import compiling
 from losskit._cpu.threads import ALONE, SHARE_COST, SHARING_COST, team_for
 from losskit._formulas import Formula
 
@@ -126,9 +127,10 @@ def classwise(
 
 
 def _compile(key: tuple[Any, ...], family: str, operands: tuple[Any, ...]) -> Any:
-    from losskit._cpu.classwise.kernel import classwise_entry
-    from losskit._cpu.compiler import compile_entry
-    from losskit._cpu.pointwise import pointwise_entry
+    with compiling:
+        from losskit._cpu.classwise.kernel import classwise_entry
+        from losskit._cpu.compiler import compile_entry
+        from losskit._cpu.pointwise import pointwise_entry
 
     make_entry = pointwise_entry if family == "pointwise" else classwise_entry
     return _kernels.setdefault(key, compile_entry(make_entry(*key[:2]), (ALONE, 0, 0, operands)))

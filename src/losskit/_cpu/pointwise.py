@@ -8,7 +8,7 @@ import numpy as np
 
 from losskit._cpu.broadcast import STRETCH, spread, stretch_buffer
 from losskit._cpu.compiler import jitable
-from losskit._cpu.simd.basics import Precision, lane_count, smaller
+from losskit._cpu.simd.basics import FloatType, lane_count, smaller
 from losskit._cpu.simd.bridge import lanewise
 from losskit._cpu.simd.pointer import Pointer, first_lanes
 from losskit._cpu.simd.vector import Vector, as_vector
@@ -18,7 +18,7 @@ from losskit._formulas.ops import select
 
 
 @lanewise
-def _lanes(precision: Precision) -> int:
+def _lanes(precision: FloatType) -> int:
     """Four registers at a time, since one formula's long chain of steps would leave units idle."""
     return 4 * lane_count(precision)
 
@@ -27,7 +27,7 @@ class Job(NamedTuple):
     """Absent arrays are None, and the code for them is never generated."""
 
     formula: Formula
-    precision: Precision
+    precision: FloatType
     prediction: Any
     target: Any
     options: Any
@@ -122,7 +122,7 @@ def _add_vector(sums: Vector, job: Job, weights: Any, parameters: Any, at: Any, 
     if weights is None:
         gradient = slope * job.gradient_scale
     else:
-        # In float64, neither a large nor a tiny weight can leave the range.
+        # In float64, so that under a mean only the weights' ratios have to fit float32.
         weight = (weights + at).load(lanes, count).astype(np.float64)
         factor = (weight * job.gradient_scale).astype(precision)
         loss = select(weight == 0, 0.0, loss) * weight

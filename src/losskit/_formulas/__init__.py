@@ -1,5 +1,6 @@
 """Pointwise formulas, one to a file, written once for every back end."""
 
+import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -22,5 +23,15 @@ class Formula:
     cost: int = 1
 
     def __repr__(self) -> str:
+        """Kernels are told apart by this, so it covers the code as well as its name."""
+        code, cells = self.evaluate.__code__, self.evaluate.__closure__ or ()
         domain = self.prediction_is_probability, self.target_is_probability
-        return f"{self.evaluate.__module__}.{self.evaluate.__name__}{domain}"
+        parts = (
+            code.co_code,
+            code.co_consts,
+            code.co_names,
+            [c.cell_contents for c in cells],
+            domain,
+        )
+        digest = hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+        return f"{self.evaluate.__module__}.{self.evaluate.__name__}#{digest}"

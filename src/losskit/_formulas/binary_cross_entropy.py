@@ -9,7 +9,8 @@ def surprise(probability: Values, share: Values, floor: Values) -> tuple[Values,
     if floor is not None:
         probability = at_least(probability, floor)
     # abs() keeps the slope's sign at a probability of -0.0.
-    return share_of(share, 0 - log(probability)), share_of(share, -1 / abs(probability))
+    slope = select(share == 0, 0.0, -share / abs(probability))
+    return share_of(share, 0 - log(probability)), slope
 
 
 def binary_cross_entropy(p: Values, target: Values, floor: Values) -> tuple[Values, Values]:

@@ -22,7 +22,7 @@ def focal(logit: Values, target: Values, gamma: Values, alpha: Values) -> tuple[
     if alpha is None:
         return loss, slope
     balance = alpha * target + (1 - alpha) * (1 - target)
-    return share_of(balance, loss), balance * slope
+    return select(loss != loss, loss, share_of(balance, loss)), balance * slope
 
 
 FOCAL = Formula(focal, target_is_probability=True, cost=7)

@@ -1,5 +1,7 @@
 """Turn logits into probabilities. Results have the input's float type, or else float64."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np

@@ -1,5 +1,6 @@
 """Turn what users pass into arrays that the kernels can read and write."""
 
+from decimal import Decimal
 from numbers import Real
 from typing import Any, TypeAlias
 
@@ -38,13 +39,22 @@ def as_array(name: str, given: ArrayLike) -> Array:
         return array.astype(native if native in FLOAT_TYPE else FLOAT64)
     if array.dtype.kind not in "OUST":
         raise TypeError(f"{name} holds {array.dtype} values, but must hold real numbers")
-    for position, item in np.ndenumerate(np.asarray(given, object)):
-        if not isinstance(item, Real | np.bool_):
-            cure = (
-                ": number the classes from 0" if isinstance(item, str) and name == "target" else ""
-            )
-            raise TypeError(f"{entry(name, position)} is {item!r}, which is no number{cure}")
-    return array.astype(FLOAT64)
+    return _from_objects(name, np.asarray(given, object))
+
+
+def _from_objects(name: str, items: Array) -> Array:
+    kinds = set(map(type, items.flat))
+    if strange := {kind for kind in kinds if not issubclass(kind, Real | Decimal | np.bool_)}:
+        position, item = next(pair for pair in np.ndenumerate(items) if type(pair[1]) in strange)
+        cures = {"target": ": number the classes from 0"} if isinstance(item, str) else {}
+        cures["class_weight"] = ": pass a list with one weight for each class, in order"
+        raise TypeError(
+            f"{entry(name, position)} is {item!r}, which is no number{cures.get(name, '')}"
+        )
+    try:
+        return items.astype(FLOAT64)
+    except OverflowError:
+        raise ValueError(f"{name} holds a number too large for float64") from None
 
 
 def entry(name: str, position: tuple[Any, ...]) -> str:

@@ -1,11 +1,13 @@
 """Losses for yes-or-no predictions."""
 
+from __future__ import annotations
+
 from typing import Any
 
 from numpy.typing import ArrayLike
 
 from losskit import _checks
-from losskit._checks import Reduction
+from losskit._checks import Reduction, Scalar
 from losskit._cpu.launch import Array, Options
 from losskit._formulas.binary_cross_entropy import BINARY_CROSS_ENTROPY
 from losskit._formulas.binary_cross_entropy_with_logits import BINARY_CROSS_ENTROPY_WITH_LOGITS
@@ -17,7 +19,7 @@ from losskit._numpy.pointwise import evaluate
 _LARGEST_FLOAT32_GAMMA = 16
 
 
-def _logit_options(pos_weight: Any, label_smoothing: float) -> tuple[Options, ArrayLike | None]:
+def _logit_options(pos_weight: Any, label_smoothing: Scalar) -> tuple[Options, ArrayLike | None]:
     """The formula's options, and `pos_weight` if it is an array."""
     smoothing = _checks.unless_zero("label_smoothing", label_smoothing, high=1)
     if pos_weight is not None and isinstance(pos_weight, int | float):
@@ -25,7 +27,7 @@ def _logit_options(pos_weight: Any, label_smoothing: float) -> tuple[Options, Ar
     return (None, smoothing), pos_weight
 
 
-def _focal_options(gamma: float, alpha: float | None) -> tuple[Options, bool]:
+def _focal_options(gamma: Scalar, alpha: Scalar | None) -> tuple[Options, bool]:
     """The formula's options, and whether they need float64."""
     gamma = _checks.number("gamma", gamma)
     alpha = None if alpha is None else _checks.number("alpha", alpha, high=1)
@@ -38,13 +40,21 @@ def _binary_cross_entropy_and_grad(
     *,
     weight: ArrayLike | None = None,
     reduction: Reduction = "mean",
-    normalizer: float | None = None,
-    floor: float = 0.0,
+    normalizer: Scalar | None = None,
+    floor: Scalar = 0.0,
     out: Array | None = None,
 ) -> tuple[Any, Array]:
     options = (_checks.unless_zero("floor", floor, high=1),)
     return evaluate(
-        BINARY_CROSS_ENTROPY, prediction, target, weight, reduction, normalizer, options, True, out
+        BINARY_CROSS_ENTROPY,
+        prediction,
+        target,
+        weight,
+        reduction,
+        normalizer,
+        options,
+        with_gradient=True,
+        out=out,
     )
 
 
@@ -55,8 +65,8 @@ def binary_cross_entropy(
     *,
     weight: ArrayLike | None = None,
     reduction: Reduction = "mean",
-    normalizer: float | None = None,
-    floor: float = 0.0,
+    normalizer: Scalar | None = None,
+    floor: Scalar = 0.0,
 ) -> Any:
     """Binary cross-entropy of probabilities p, -target * ln(p) - (1 - target) * ln(1 - p).
 
@@ -79,15 +89,24 @@ def _binary_cross_entropy_with_logits_and_grad(
     *,
     weight: ArrayLike | None = None,
     reduction: Reduction = "mean",
-    normalizer: float | None = None,
+    normalizer: Scalar | None = None,
     pos_weight: ArrayLike | None = None,
-    label_smoothing: float = 0.0,
+    label_smoothing: Scalar = 0.0,
     out: Array | None = None,
 ) -> tuple[Any, Array]:
     formula = BINARY_CROSS_ENTROPY_WITH_LOGITS
     options, pos_weight = _logit_options(pos_weight, label_smoothing)
     return evaluate(
-        formula, prediction, target, weight, reduction, normalizer, options, True, out, pos_weight
+        formula,
+        prediction,
+        target,
+        weight,
+        reduction,
+        normalizer,
+        options,
+        with_gradient=True,
+        out=out,
+        pos_weight=pos_weight,
     )
 
 
@@ -98,9 +117,9 @@ def binary_cross_entropy_with_logits(
     *,
     weight: ArrayLike | None = None,
     reduction: Reduction = "mean",
-    normalizer: float | None = None,
+    normalizer: Scalar | None = None,
     pos_weight: ArrayLike | None = None,
-    label_smoothing: float = 0.0,
+    label_smoothing: Scalar = 0.0,
 ) -> Any:
     """Binary cross-entropy of sigmoid(prediction), for targets from 0 to 1.
 
@@ -114,7 +133,7 @@ def binary_cross_entropy_with_logits(
     formula = BINARY_CROSS_ENTROPY_WITH_LOGITS
     options, pos_weight = _logit_options(pos_weight, label_smoothing)
     return evaluate(
-        formula, prediction, target, weight, reduction, normalizer, options, False, None, pos_weight
+        formula, prediction, target, weight, reduction, normalizer, options, pos_weight=pos_weight
     )
 
 
@@ -124,14 +143,23 @@ def _focal_loss_with_logits_and_grad(
     *,
     weight: ArrayLike | None = None,
     reduction: Reduction = "mean",
-    normalizer: float | None = None,
-    gamma: float = 2.0,
-    alpha: float | None = None,
+    normalizer: Scalar | None = None,
+    gamma: Scalar = 2.0,
+    alpha: Scalar | None = None,
     out: Array | None = None,
 ) -> tuple[Any, Array]:
     options, wide = _focal_options(gamma, alpha)
     return evaluate(
-        FOCAL, prediction, target, weight, reduction, normalizer, options, True, out, None, wide
+        FOCAL,
+        prediction,
+        target,
+        weight,
+        reduction,
+        normalizer,
+        options,
+        with_gradient=True,
+        out=out,
+        needs_float64=wide,
     )
 
 
@@ -142,9 +170,9 @@ def focal_loss_with_logits(
     *,
     weight: ArrayLike | None = None,
     reduction: Reduction = "mean",
-    normalizer: float | None = None,
-    gamma: float = 2.0,
-    alpha: float | None = None,
+    normalizer: Scalar | None = None,
+    gamma: Scalar = 2.0,
+    alpha: Scalar | None = None,
 ) -> Any:
     """Focal loss: binary cross-entropy of logits, times (probability of a miss)^gamma.
 
@@ -155,5 +183,5 @@ def focal_loss_with_logits(
     """
     options, wide = _focal_options(gamma, alpha)
     return evaluate(
-        FOCAL, prediction, target, weight, reduction, normalizer, options, False, None, None, wide
+        FOCAL, prediction, target, weight, reduction, normalizer, options, needs_float64=wide
     )

@@ -1,11 +1,13 @@
 """Losses for choosing one class of several."""
 
+from __future__ import annotations
+
 from typing import Any
 
 from numpy.typing import ArrayLike
 
 from losskit import _checks
-from losskit._checks import Reduction
+from losskit._checks import Reduction, Scalar
 from losskit._cpu.launch import Array, Options
 from losskit._numpy.classwise import evaluate
 from losskit._numpy.loss import with_gradient
@@ -14,7 +16,9 @@ from losskit._numpy.loss import with_gradient
 _LARGEST_FLOAT32_CAP = 128
 
 
-def _logit_options(smoothing: float, z_loss: float, softcap: float | None) -> tuple[Options, bool]:
+def _logit_options(
+    smoothing: Scalar, z_loss: Scalar, softcap: Scalar | None
+) -> tuple[Options, bool]:
     """The program's options, and whether they need float64."""
     cap = None if softcap is None else _checks.positive("softcap", softcap)
     options = (
@@ -31,13 +35,13 @@ def _cross_entropy_and_grad(
     *,
     weight: ArrayLike | None = None,
     reduction: Reduction = "mean",
-    normalizer: float | None = None,
+    normalizer: Scalar | None = None,
     axis: int = -1,
     class_weight: ArrayLike | None = None,
     ignore_index: int | None = None,
-    label_smoothing: float = 0.0,
-    z_loss: float = 0.0,
-    softcap: float | None = None,
+    label_smoothing: Scalar = 0.0,
+    z_loss: Scalar = 0.0,
+    softcap: Scalar | None = None,
     out: Array | None = None,
 ) -> tuple[Any, Array]:
     options, wide = _logit_options(label_smoothing, z_loss, softcap)
@@ -50,11 +54,11 @@ def _cross_entropy_and_grad(
         normalizer,
         axis,
         options,
-        True,
-        out,
-        class_weight,
-        ignore_index,
-        wide,
+        with_gradient=True,
+        out=out,
+        class_weight=class_weight,
+        ignore_index=ignore_index,
+        needs_float64=wide,
     )
 
 
@@ -65,13 +69,13 @@ def cross_entropy(
     *,
     weight: ArrayLike | None = None,
     reduction: Reduction = "mean",
-    normalizer: float | None = None,
+    normalizer: Scalar | None = None,
     axis: int = -1,
     class_weight: ArrayLike | None = None,
     ignore_index: int | None = None,
-    label_smoothing: float = 0.0,
-    z_loss: float = 0.0,
-    softcap: float | None = None,
+    label_smoothing: Scalar = 0.0,
+    z_loss: Scalar = 0.0,
+    softcap: Scalar | None = None,
 ) -> Any:
     """Cross-entropy of softmax(prediction) along `axis`.
 
@@ -95,11 +99,9 @@ def cross_entropy(
         normalizer,
         axis,
         options,
-        False,
-        None,
-        class_weight,
-        ignore_index,
-        wide,
+        class_weight=class_weight,
+        ignore_index=ignore_index,
+        needs_float64=wide,
     )
 
 
@@ -109,14 +111,23 @@ def _cross_entropy_with_probs_and_grad(
     *,
     weight: ArrayLike | None = None,
     reduction: Reduction = "mean",
-    normalizer: float | None = None,
+    normalizer: Scalar | None = None,
     axis: int = -1,
-    floor: float = 0.0,
+    floor: Scalar = 0.0,
     out: Array | None = None,
 ) -> tuple[Any, Array]:
     options = (_checks.unless_zero("floor", floor, high=1),)
     return evaluate(
-        "probabilities", prediction, target, weight, reduction, normalizer, axis, options, True, out
+        "probabilities",
+        prediction,
+        target,
+        weight,
+        reduction,
+        normalizer,
+        axis,
+        options,
+        with_gradient=True,
+        out=out,
     )
 
 
@@ -127,9 +138,9 @@ def cross_entropy_with_probs(
     *,
     weight: ArrayLike | None = None,
     reduction: Reduction = "mean",
-    normalizer: float | None = None,
+    normalizer: Scalar | None = None,
     axis: int = -1,
-    floor: float = 0.0,
+    floor: Scalar = 0.0,
 ) -> Any:
     """Cross-entropy of probabilities that add up to 1 along `axis`, -sum(target * ln(prediction)).
 

@@ -35,9 +35,10 @@ def evaluate(
     target: ArrayLike,
     weight: ArrayLike | None,
     reduction: str,
-    normalizer: float | None,
+    normalizer: Any,
     axis: int,
     options: Options,
+    *,
     with_gradient: bool = False,
     out: Array | None = None,
     class_weight: ArrayLike | None = None,
@@ -53,7 +54,6 @@ def evaluate(
     _, _, sample_shape, sample_axes, arranged_shape, counts = geometry
     samples, classes, _ = counts
     float_type = FLOAT_TYPE[prediction.dtype]
-    precision = np.float64 if needs_float64 else precision_for(float_type, options)
     if not classes:
         raise ValueError(f"prediction has shape {prediction.shape}, with no classes on axis {axis}")
 
@@ -74,16 +74,19 @@ def evaluate(
             _checks.row_sum_tolerance(target.dtype, classes),
         )
     divisor: float = samples
+    # Numbers that have to fit the kernel's precision.
+    magnitudes = options
     if weight is not None:
         weights, divisor = checked_weights("weight", weight, sample_shape)
         if weights.shape != sample_shape:
             weights = np.broadcast_to(weights, sample_shape)
-        weights = arranged(weights, sample_axes)
+        weights, magnitudes = arranged(weights, sample_axes), (*magnitudes, divisor)
     if class_weight is not None:
         class_weights = _class_weights(class_weight, classes)
         lightest = class_weights.min(initial=1.0, where=class_weights > 0)
-        extremes = float(lightest), float(class_weights.max())
-        precision = np.float64 if needs_float64 else precision_for(float_type, options + extremes)
+        magnitudes += float(lightest), float(class_weights.max())
+    precision = np.float64 if needs_float64 else precision_for(float_type, magnitudes)
+    if class_weights is not None:
         class_weights = class_weights.astype(precision)
     if ignore_index is not None:
         ignore_index = _checks.whole_number("ignore_index", ignore_index)

@@ -35,8 +35,9 @@ def evaluate(
     target: ArrayLike,
     weight: ArrayLike | None,
     reduction: str,
-    normalizer: float | None,
+    normalizer: Any,
     options: Options = (),
+    *,
     with_gradient: bool = False,
     out: Array | None = None,
     pos_weight: ArrayLike | None = None,
@@ -53,12 +54,15 @@ def evaluate(
     axes = memory_order(prediction)
     predictions, targets = arranged(prediction, axes), arranged(target, axes)
     weights = parameter = None
+    # Numbers that have to fit the kernel's precision.
+    magnitudes = options
     divisor: float = prediction.size
     if weight is not None:
         weight, divisor = checked_weights("weight", weight, shape)
-        weights = arranged(weight, axes)
+        weights, magnitudes = arranged(weight, axes), (*magnitudes, divisor)
     if pos_weight is not None:
-        parameter = arranged(checked_weights("pos_weight", pos_weight, shape)[0], axes)
+        pos_weight, total_pos_weight = checked_weights("pos_weight", pos_weight, shape)
+        parameter, magnitudes = arranged(pos_weight, axes), (*magnitudes, total_pos_weight)
     if reduction != "mean":
         divisor = 1.0
     elif weight is not None or normalizer is not None:
@@ -70,7 +74,7 @@ def evaluate(
         formula.target_is_probability and target.dtype.kind != "f"
     )
     fits = target_fits and not needs_float64
-    precision = precision_for(float_type, options) if fits else np.float64
+    precision = precision_for(float_type, magnitudes) if fits else np.float64
     losses = np.empty(predictions.shape, loss_type(float_type)) if reduction == "none" else None
     gradient = None
     if out is not None:

@@ -40,7 +40,11 @@ def refuse_label(labels: Array, sample: Position, classes: int) -> None:
     label = labels[sample].item()
     if 0 <= label < classes and label % 1 == 0:
         return
-    if label == classes:
+    if label != label:
+        cure = "give samples without a label a weight of 0"
+    elif classes == 1:
+        cure = "for one logit a sample, use binary_cross_entropy_with_logits"
+    elif label == classes:
         cure = "classes are numbered from 0"
     elif label % 1 != 0:
         cure = "a soft target needs the prediction's shape"

@@ -1,11 +1,13 @@
 """Losses for predicting numbers."""
 
+from __future__ import annotations
+
 from typing import Any
 
 from numpy.typing import ArrayLike
 
 from losskit import _checks
-from losskit._checks import Reduction
+from losskit._checks import Reduction, Scalar
 from losskit._cpu.launch import Array
 from losskit._formulas.huber import HUBER
 from losskit._formulas.mae import MAE
@@ -20,10 +22,12 @@ def _mse_and_grad(
     *,
     weight: ArrayLike | None = None,
     reduction: Reduction = "mean",
-    normalizer: float | None = None,
+    normalizer: Scalar | None = None,
     out: Array | None = None,
 ) -> tuple[Any, Array]:
-    return evaluate(MSE, prediction, target, weight, reduction, normalizer, (), True, out)
+    return evaluate(
+        MSE, prediction, target, weight, reduction, normalizer, (), with_gradient=True, out=out
+    )
 
 
 @with_gradient(_mse_and_grad)
@@ -33,7 +37,7 @@ def mse(
     *,
     weight: ArrayLike | None = None,
     reduction: Reduction = "mean",
-    normalizer: float | None = None,
+    normalizer: Scalar | None = None,
 ) -> Any:
     """Mean squared error, (prediction - target)^2.
 
@@ -49,10 +53,12 @@ def _mae_and_grad(
     *,
     weight: ArrayLike | None = None,
     reduction: Reduction = "mean",
-    normalizer: float | None = None,
+    normalizer: Scalar | None = None,
     out: Array | None = None,
 ) -> tuple[Any, Array]:
-    return evaluate(MAE, prediction, target, weight, reduction, normalizer, (), True, out)
+    return evaluate(
+        MAE, prediction, target, weight, reduction, normalizer, (), with_gradient=True, out=out
+    )
 
 
 @with_gradient(_mae_and_grad)
@@ -62,7 +68,7 @@ def mae(
     *,
     weight: ArrayLike | None = None,
     reduction: Reduction = "mean",
-    normalizer: float | None = None,
+    normalizer: Scalar | None = None,
 ) -> Any:
     """Mean absolute error, |prediction - target|. Its gradient at a perfect prediction is 0.
 
@@ -78,12 +84,22 @@ def _huber_and_grad(
     *,
     weight: ArrayLike | None = None,
     reduction: Reduction = "mean",
-    normalizer: float | None = None,
-    delta: float = 1.0,
+    normalizer: Scalar | None = None,
+    delta: Scalar = 1.0,
     out: Array | None = None,
 ) -> tuple[Any, Array]:
     options = (_checks.positive("delta", delta),)
-    return evaluate(HUBER, prediction, target, weight, reduction, normalizer, options, True, out)
+    return evaluate(
+        HUBER,
+        prediction,
+        target,
+        weight,
+        reduction,
+        normalizer,
+        options,
+        with_gradient=True,
+        out=out,
+    )
 
 
 @with_gradient(_huber_and_grad)
@@ -93,8 +109,8 @@ def huber(
     *,
     weight: ArrayLike | None = None,
     reduction: Reduction = "mean",
-    normalizer: float | None = None,
-    delta: float = 1.0,
+    normalizer: Scalar | None = None,
+    delta: Scalar = 1.0,
 ) -> Any:
     """Huber loss: error^2 / 2 within `delta` of the target, and a line of slope `delta` beyond.
 

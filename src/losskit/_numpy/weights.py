@@ -11,6 +11,9 @@ from losskit._cpu.launch import Array
 from losskit._formulas.count import WEIGHT
 from losskit._numpy.arrays import arranged, as_array, entry, memory_order
 
+# Beyond this, a weighted sum could leave float64 although its mean does not.
+_EXTREME_DIVISOR = 1e250
+
 
 def checked_weights(name: str, given: ArrayLike, samples: _checks.Shape) -> tuple[Array, float]:
     """Weights with an axis for each of `samples`, and their total once broadcast to that shape."""
@@ -29,6 +32,10 @@ def checked_weights(name: str, given: ArrayLike, samples: _checks.Shape) -> tupl
 def divisor_of_mean(total_weight: float, normalizer: float | None) -> float:
     if normalizer == 0 and total_weight > 0:
         raise ValueError("normalizer is 0, but some samples count: pass the whole batch's weight")
-    if total_weight == math.inf:
-        raise ValueError("the weights add up to more than float64 holds: scale them down")
-    return total_weight if normalizer is None else normalizer
+    divisor = total_weight if normalizer is None else normalizer
+    if divisor and not 1 / _EXTREME_DIVISOR <= divisor <= _EXTREME_DIVISOR:
+        name = "the weights' total" if normalizer is None else "normalizer"
+        raise ValueError(
+            f"{name} is {divisor:g}, too near the ends of float64: rescale the weights"
+        )
+    return divisor

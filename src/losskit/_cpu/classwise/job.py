@@ -3,14 +3,14 @@
 from typing import Any, NamedTuple
 
 from losskit._cpu.classwise.plan import Recipe, Sizes
-from losskit._cpu.simd.basics import Precision
+from losskit._cpu.simd.basics import FloatType
 
 
 class Job(NamedTuple):
     """Absent arrays and options are None, and the code for them is never generated."""
 
     recipe: Recipe
-    precision: Precision
+    precision: FloatType
     # A split job runs once for each sweep, and once more to write its results.
     phase: Any
     sizes: Sizes

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Any, Literal, NamedTuple
 
+from losskit._cpu.forking import compiling
 from losskit._cpu.threads import SHARE_COST, SHARING_COST
 
 Program = Literal[
@@ -68,7 +69,8 @@ _recipe = cache(Recipe)
 
 @lru_cache(maxsize=256)
 def plan_for(program: Program, counts: tuple[int, int, int], itemsize: int) -> Plan:
-    from losskit._cpu.simd.basics import VECTOR_BYTES
+    with compiling:
+        from losskit._cpu.simd.basics import VECTOR_BYTES
 
     samples, classes, inner = counts
     lanes = VECTOR_BYTES // itemsize

@@ -15,7 +15,7 @@ class Samples:
         job = tile.job
         self._refused = self._skipped = tile.constant(0) != 0
         self._skipped_flags: Vector | None = None
-        # In float64, neither a large nor a tiny weight can leave the range.
+        # In float64, so that under a mean only the weights' ratios have to fit float32.
         self._weight = None if job.weight is None else tile.load(job.weight).astype(np.float64)
         if self._weight is not None:
             self.skip(self._weight == 0)
@@ -66,7 +66,8 @@ class Samples:
         """Labels as int32, with 0 in the place of any that is no class."""
         job = self._tile.job
         stored = self._tile.load(job.labels)
-        stored = stored.astype(np.float64 if stored.dtype.kind == "f" else np.int64)
+        beyond_int64 = stored.dtype.kind == "f" or stored.dtype == np.uint64
+        stored = stored.astype(np.float64 if beyond_int64 else np.int64)
         in_range = (stored >= 0) & (stored < job.sizes.classes)
         label: Vector = select(in_range, stored, 0).astype(np.int32)
         self._refused |= stored != label if stored.dtype.kind == "f" else ~in_range

@@ -11,7 +11,7 @@ import numpy as np
 
 from losskit._cpu.classwise.plan import MOST_SUMS, MOST_SWEEPS
 from losskit._cpu.classwise.sweeps import Sweeper
-from losskit._cpu.classwise.tile import Accumulators, Place, Reduction, Step, Terms, Tile, widened
+from losskit._cpu.classwise.tile import Accumulators, Combination, Place, Step, Terms, Tile, widened
 from losskit._cpu.simd.control import Variable, loop, when
 from losskit._cpu.simd.pointer import Pointer
 from losskit._cpu.simd.vector import Vector
@@ -26,7 +26,7 @@ class Split(Tile):
     pieces: Vector
     sweeps_done: int = 0
 
-    def reduce(self, reduction: Reduction, step: Step) -> Terms:
+    def reduce(self, combination: Combination, step: Step) -> Terms:
         sweep, names = self.sweeps_done, self.piece.term_names(step)
         self.sweeps_done += 1
         assert sweep < MOST_SWEEPS
@@ -38,9 +38,9 @@ class Split(Tile):
             return table + index * self.lanes
 
         with when(self.job.phase == sweep):
-            for name, result in self.piece.reduce_unrounded(reduction, step).items():
+            for name, result in self.piece.reduce_unrounded(combination, step).items():
                 cell(self.unit, name).store(result)
-        merged = Accumulators(reduction, names, widened(self))
+        merged = Accumulators(combination, names, widened(self))
         last_unit = self.first_unit + self.pieces
         with when(self.job.phase > sweep), loop(self.first_unit, last_unit) as unit:
             merged.add({name: cell(unit, name).load(self.lanes) for name in names})

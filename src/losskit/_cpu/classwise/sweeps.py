@@ -12,8 +12,8 @@ from losskit._cpu.classwise.tile import (
     SUM,
     Accumulators,
     Arrays,
+    Combination,
     Place,
-    Reduction,
     Step,
     Terms,
     Tile,
@@ -38,16 +38,16 @@ class Sweeper(Tile):
     start: Vector
     stop: Vector
 
-    def reduce(self, reduction: Reduction, step: Step) -> Terms:
-        results = self.reduce_unrounded(reduction, step)
+    def reduce(self, combination: Combination, step: Step) -> Terms:
+        results = self.reduce_unrounded(combination, step)
         return {name: value.astype(self.job.precision) for name, value in results.items()}
 
     @abstractmethod
-    def reduce_unrounded(self, reduction: Reduction, step: Step) -> Terms: ...
+    def reduce_unrounded(self, combination: Combination, step: Step) -> Terms: ...
 
     def _in_short_runs(
         self,
-        reduction: Reduction,
+        combination: Combination,
         names: list[str],
         length: int,
         sweep: Callable[[Vector, Vector, Accumulators], None],
@@ -55,11 +55,11 @@ class Sweeper(Tile):
         """Sweep `length` classes at a time in the kernel's precision, and add those in float64."""
 
         def run(start: Vector, stop: Vector) -> Terms:
-            accumulators = Accumulators(reduction, names, self.constant(0))
+            accumulators = Accumulators(combination, names, self.constant(0))
             sweep(start, stop, accumulators)
             return accumulators.results()
 
-        if reduction is not SUM or not self.job.recipe.long_sums:
+        if combination is not SUM or not self.job.recipe.long_sums:
             return run(self.start, self.stop)
         totals = Accumulators(SUM, names, widened(self))
         with loop(self.start, self.stop, length) as start:
@@ -71,7 +71,7 @@ class Sweeper(Tile):
 class Rows(Sweeper):
     """Vectors run along each sample's classes, which lie side by side."""
 
-    def reduce_unrounded(self, reduction: Reduction, step: Step) -> Terms:
+    def reduce_unrounded(self, combination: Combination, step: Step) -> Terms:
         names, lanes = self.term_names(step), self.lanes
         tables: dict[str, Pointer] = {}
 
@@ -80,19 +80,19 @@ class Rows(Sweeper):
                 terms = step(place)
                 if place.count is not None:
                     inside = first_lanes(place.count, self.lanes)
-                    terms = {n: select(inside, t, reduction.identity) for n, t in terms.items()}
+                    terms = {n: select(inside, t, combination.identity) for n, t in terms.items()}
                 accumulators.add(terms)
 
             self._visit(row, own, start, stop, visit)
 
         with self._each_row() as (row, own):
-            results = self._in_short_runs(reduction, names, SHORT_SUM * lanes, sweep)
+            results = self._in_short_runs(combination, names, SHORT_SUM * lanes, sweep)
             for name, result in results.items():
                 tables[name] = on_stack(row.builder, result.dtype, lanes * lanes)
                 (tables[name] + row * lanes).store(result)
         return {
             name: fold_each(
-                [(table + n * lanes).load(lanes) for n in range(lanes)], reduction.combine
+                [(table + n * lanes).load(lanes) for n in range(lanes)], combination.combine
             )
             for name, table in tables.items()
         }
@@ -145,11 +145,11 @@ class Columns(Sweeper):
     # Whether whole vectors may be read and written, however few the samples.
     padded: bool
 
-    def reduce_unrounded(self, reduction: Reduction, step: Step) -> Terms:
+    def reduce_unrounded(self, combination: Combination, step: Step) -> Terms:
         def sweep(start: Vector, stop: Vector, accumulators: Accumulators) -> None:
             self._visit(start, stop, lambda place: accumulators.add(step(place)))
 
-        return self._in_short_runs(reduction, self.term_names(step), SHORT_SUM, sweep)
+        return self._in_short_runs(combination, self.term_names(step), SHORT_SUM, sweep)
 
     def each(self, step: _Visit) -> None:
         self._visit(self.start, self.stop, step)

@@ -20,14 +20,14 @@ Terms: TypeAlias = dict[str, Vector]
 Step: TypeAlias = Callable[["Place"], Terms]
 
 
-class Reduction(NamedTuple):
+class Combination(NamedTuple):
     identity: float
     combine: Callable[[Vector, Vector], Vector]
 
 
-SUM = Reduction(0.0, Vector.__add__)
+SUM = Combination(0.0, Vector.__add__)
 # NaN terms are passed over.
-MAXIMUM = Reduction(-math.inf, at_least)
+MAXIMUM = Combination(-math.inf, at_least)
 
 
 class Arrays(NamedTuple):
@@ -99,7 +99,7 @@ class Tile(ABC):
     next_tile: Vector | None = None
 
     @abstractmethod
-    def reduce(self, reduction: Reduction, step: Step) -> Terms:
+    def reduce(self, combination: Combination, step: Step) -> Terms:
         """Combine each of the terms that `step` returns over the classes."""
 
     @abstractmethod
@@ -130,14 +130,14 @@ class Tile(ABC):
 class Accumulators:
     """A running vector for each term of a sweep."""
 
-    def __init__(self, reduction: Reduction, names: list[str], like: Vector) -> None:
-        self._reduction = reduction
-        self._running = {name: Variable(like.like(reduction.identity)) for name in names}
+    def __init__(self, combination: Combination, names: list[str], like: Vector) -> None:
+        self._combination = combination
+        self._running = {name: Variable(like.like(combination.identity)) for name in names}
 
     def add(self, terms: Terms) -> None:
         for name, running in self._running.items():
             so_far = running.get()
-            running.set(self._reduction.combine(so_far, so_far.like(terms[name])))
+            running.set(self._combination.combine(so_far, so_far.like(terms[name])))
 
     def results(self) -> Terms:
         return {name: running.get() for name, running in self._running.items()}

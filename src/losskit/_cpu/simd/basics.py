@@ -11,7 +11,7 @@ from losskit._cpu.simd.vector import Vector
 from losskit._formulas.ops import at_most
 
 # The float type that a kernel computes in.
-Precision: TypeAlias = np.dtype[Any]
+FloatType: TypeAlias = np.dtype[Any]
 
 _FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
 # One register with AVX-512 or AVX2, and two of SSE's or Arm's.
@@ -19,7 +19,7 @@ VECTOR_BYTES = 64 if "+avx512f" in _FEATURES else 32
 
 
 @lanewise
-def lane_count(precision: Precision) -> int:
+def lane_count(precision: FloatType) -> int:
     return VECTOR_BYTES // precision.itemsize
 
 

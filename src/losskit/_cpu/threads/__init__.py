@@ -8,6 +8,8 @@ import os
 from functools import cache
 from typing import TYPE_CHECKING
 
+from losskit._cpu.forking import compiling
+
 if TYPE_CHECKING:
     from losskit._cpu.threads.pool import Pool
 
@@ -45,7 +47,8 @@ def _allowed_cpus() -> frozenset[int]:
 @cache
 def _pool_on(cpus: frozenset[int]) -> "Pool":
     """Threads inherit their creator's affinity, so each set of CPUs has a pool of its own."""
-    from losskit._cpu.threads.pool import Pool
+    with compiling:
+        from losskit._cpu.threads.pool import Pool
 
     return Pool(cpus)
 
