@@ -34,7 +34,7 @@ def _layers(
     for width, units in pairwise(sizes):
         table.append((width, units, first, place))
         first, place = first + (width + 1) * units, place + rows * units
-    real = parameters.dtype
+    real: Any = parameters.dtype
     stage = 0 if activation is None else pointwise_stage(activation, real.type, (), False).address
     buffers = np.empty(place, real), np.empty(place, real)
     return Layers(
@@ -64,7 +64,8 @@ class Stepper:
         options: Options,
         batch_size: int,
     ) -> None:
-        real, units = parameters.dtype, sizes[-1]
+        real: Any = parameters.dtype
+        units = sizes[-1]
         if isinstance(loss, Formula):
             stage, context = pointwise_stage(loss, real.type, options, True), np.empty(0, np.int64)
             kind = passes.SIGMOID if loss.target_is_probability else passes.LINEAR

@@ -1,0 +1,3 @@
+from losskit.cli import app
+
+app(prog_name="losskit")

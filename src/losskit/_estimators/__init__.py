@@ -1,0 +1,1 @@
+"""The classes behind `losskit.sklearn`."""

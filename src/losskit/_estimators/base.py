@@ -1,0 +1,193 @@
+"""What the classifier and the regressor share: parameters, and scikit-learn's way to stop."""
+
+import math
+import warnings
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.model_selection import train_test_split
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
+
+from losskit import _checks, nn
+from losskit._cpu.launch import Array
+from losskit._cpu.network.passes import Rows
+from losskit.nn.objectives import checked_rows, mean_loss
+from losskit.nn.trainer import Trainer
+
+_ACTIVATIONS = {"relu": "relu", "tanh": "tanh", "logistic": "sigmoid", "identity": "identity"}
+_FLOAT_TYPES = [np.float64, np.float32]
+_LEAST_ADAPTIVE_RATE = 1e-6
+
+
+class BaseMLP(BaseEstimator):  # type: ignore[misc]
+    def __init__(
+        self,
+        hidden_layer_sizes: int | Sequence[int] = (100,),
+        activation: str = "relu",
+        *,
+        loss: str | None = None,
+        solver: str = "adam",
+        alpha: float = 0.0001,
+        batch_size: int | str = "auto",
+        learning_rate: str = "constant",
+        learning_rate_init: float = 0.001,
+        power_t: float = 0.5,
+        max_iter: int = 200,
+        shuffle: bool = True,
+        random_state: Any = None,
+        tol: float = 1e-4,
+        verbose: bool = False,
+        warm_start: bool = False,
+        momentum: float = 0.9,
+        nesterovs_momentum: bool = True,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        beta_1: float = 0.9,
+        beta_2: float = 0.999,
+        epsilon: float = 1e-8,
+        n_iter_no_change: int = 10,
+    ) -> None:
+        self.hidden_layer_sizes = hidden_layer_sizes
+        self.activation = activation
+        self.loss = loss
+        self.solver = solver
+        self.alpha = alpha
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.learning_rate_init = learning_rate_init
+        self.power_t = power_t
+        self.max_iter = max_iter
+        self.shuffle = shuffle
+        self.random_state = random_state
+        self.tol = tol
+        self.verbose = verbose
+        self.warm_start = warm_start
+        self.momentum = momentum
+        self.nesterovs_momentum = nesterovs_momentum
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.beta_1 = beta_1
+        self.beta_2 = beta_2
+        self.epsilon = epsilon
+        self.n_iter_no_change = n_iter_no_change
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Train until the loss stops falling, or for `max_iter` epochs."""
+        schedule = _checks.choice(
+            "learning_rate", self.learning_rate, ("constant", "invscaling", "adaptive")
+        )
+        schedule = schedule if self.solver == "sgd" else "constant"
+        fresh = not (self.warm_start and hasattr(self, "network_"))
+        data, validation = self._split(self._start(X, y, sample_weight, fresh))
+        trainer = self._trainer = self._new_trainer(data)
+        kept, least, idle_epochs = self.network_.parameters, math.inf, 0
+        for _ in range(_checks.count("max_iter", self.max_iter)):
+            loss = self._epoch(data)
+            if validation is not None:
+                loss = mean_loss(self.network_, trainer.objective, validation)
+                self.validation_losses_.append(loss)
+                kept = self.network_.parameters.copy() if loss < least else kept
+            idle_epochs = 0 if loss < least - self.tol else idle_epochs + 1
+            least = min(least, loss)
+            if schedule == "invscaling":
+                trainer.learning_rate = self.learning_rate_init / (self.t_ + 1) ** self.power_t
+            if idle_epochs > self.n_iter_no_change:
+                if schedule != "adaptive" or trainer.learning_rate <= _LEAST_ADAPTIVE_RATE:
+                    break
+                trainer.learning_rate, idle_epochs = trainer.learning_rate / 5, 0
+        else:
+            message = f"the loss was still falling after max_iter={self.max_iter} epochs"
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        self.network_.parameters[...] = kept
+        return self
+
+    @property
+    def coefs_(self) -> list[Array]:
+        return list(self.network_.weights)
+
+    @property
+    def intercepts_(self) -> list[Array]:
+        return list(self.network_.biases)
+
+    def _encode(self, y: Array, fresh: bool, classes: Any) -> tuple[Array, str, int]:
+        """The network's targets, and the kind and number of its outputs."""
+        raise NotImplementedError
+
+    def _partial_fit(self, X: ArrayLike, y: ArrayLike, sample_weight: Any, classes: Any) -> Self:
+        fresh = not hasattr(self, "network_")
+        data = self._start(X, y, sample_weight, fresh, classes)
+        if fresh:
+            self._trainer = self._new_trainer(data)
+        self._epoch(data)
+        return self
+
+    def _start(self, X: Any, y: Any, sample_weight: Any, fresh: bool, classes: Any = None) -> Rows:
+        X, y = validate_data(self, X, y, reset=fresh, multi_output=True, dtype=_FLOAT_TYPES)
+        weights = None if sample_weight is None else _check_sample_weight(sample_weight, X)
+        self._mean_weight = (
+            1.0
+            if weights is None
+            else float(weights.sum()) / max(int(np.count_nonzero(weights)), 1)
+        )
+        targets, output, units = self._encode(y, fresh, classes)
+        if fresh:
+            self._seed = int(check_random_state(self.random_state).randint(2**31 - 1))
+            activation = _ACTIVATIONS[_checks.choice("activation", self.activation, _ACTIVATIONS)]
+            sizes = [X.shape[1], *np.atleast_1d(self.hidden_layer_sizes), units]
+            self.network_ = nn.Network(sizes, activation, output, seed=self._seed, dtype=X.dtype)
+            self.n_layers_, self.n_outputs_, self.n_iter_, self.t_ = len(sizes), units, 0, 0
+            self.loss_curve_: list[float] = []
+            self.validation_losses_: list[float] = []
+        return checked_rows(self.network_, X, targets, weights)
+
+    def _split(self, data: Rows) -> tuple[Rows, Rows | None]:
+        if not self.early_stopping:
+            return data, None
+        parts = train_test_split(
+            *data,
+            test_size=self.validation_fraction,
+            random_state=self._seed,
+            stratify=data.targets
+            if hasattr(self, "classes_") and data.targets[0].size == 1
+            else None,
+        )
+        return Rows(*parts[::2]), Rows(*parts[1::2])
+
+    def _new_trainer(self, data: Rows) -> Trainer:
+        batch_size = (
+            200 if self.batch_size == "auto" else _checks.count("batch_size", self.batch_size)
+        )
+        batch_weight = min(batch_size, len(data.inputs)) * self._mean_weight
+        settings = nn.Settings(
+            loss="mse" if self.loss == "squared_error" else self.loss,
+            optimizer=_checks.choice("solver", self.solver, ("adam", "sgd")),
+            learning_rate=self.learning_rate_init,
+            batch_size=batch_size,
+            # scikit-learn sets `alpha` against the loss summed over a batch.
+            weight_decay=_checks.number("alpha", self.alpha) / batch_weight,
+            momentum=self.momentum,
+            nesterov=self.nesterovs_momentum,
+            beta_1=self.beta_1,
+            beta_2=self.beta_2,
+            epsilon=self.epsilon,
+            shuffle=self.shuffle,
+            seed=self._seed + self.n_iter_,
+        )
+        return Trainer(self.network_, settings)
+
+    def _epoch(self, data: Rows) -> float:
+        self.loss_ = self._trainer.epoch(data).loss
+        self.loss_curve_.append(self.loss_)
+        self.n_iter_, self.t_ = self.n_iter_ + 1, self.t_ + len(data.inputs)
+        if self.verbose:
+            print(f"Epoch {self.n_iter_}, loss {self.loss_:.6g}")
+        return self.loss_
+
+    def _logits(self, X: ArrayLike) -> Array:
+        check_is_fitted(self, "network_")
+        return self.network_.logits(validate_data(self, X, reset=False, dtype=_FLOAT_TYPES))

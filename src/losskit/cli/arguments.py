@@ -1,0 +1,87 @@
+"""Turn arguments into tables, layer sizes and checked paths."""
+
+import os
+from collections.abc import Collection
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from types import ModuleType
+
+from losskit.tables.numerals import Mark
+from losskit.tables.reading import read_table
+from losskit.tables.records import BLANKS
+from losskit.tables.sources import Dialect
+from losskit.tables.table import Table
+
+_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "spaces": BLANKS, "space": BLANKS}
+
+
+def dialect(
+    encoding: str,
+    separator: str | None,
+    decimal: Mark | None,
+    header: bool | None,
+    missing: list[str] | None,
+) -> Dialect:
+    if separator is not None:
+        separator = _SEPARATOR_NAMES.get(separator, separator)
+        if len(separator) != 1 or separator in '"\r\n':
+            raise ValueError(
+                f"--separator is {separator!r}, but must be one character, tab or spaces"
+            )
+    return Dialect(encoding, separator, decimal, header, tuple(missing or ()))
+
+
+def table(
+    data: Path | None, example: str | None, form: Dialect, expected: Collection[str]
+) -> Table:
+    if data is not None and example is None:
+        return read_table(data, form, expected)
+    if data is not None or example is None:
+        raise ValueError("give either a DATA file or an example, such as --example game-pieces")
+    from losskit.experiments.examples import write_example
+
+    with TemporaryDirectory() as folder:
+        write_example(example, path := Path(folder) / "example.csv")
+        generated = read_table(path, Dialect())
+    generated.path = Path(f"the {example} example")
+    generated.notes.append(f"The {example} example is generated data.")
+    return generated
+
+
+def target(given: str | None, data: Path | None) -> str:
+    if given is None and data is not None:
+        raise ValueError("say which column to predict with --target: a name, a number, or 'last'")
+    return "last" if given is None else given
+
+
+def layer_sizes(text: str) -> list[int]:
+    words = [] if text.strip().lower() in ("none", "0") else text.replace(",", " ").split()
+    if not all(word.isdecimal() for word in words):
+        raise ValueError(f"--hidden is {text!r}, but must be like 32 or 32,16, or none")
+    return [*map(int, words)]
+
+
+def check_outputs(outputs: list[Path | None], inputs: list[Path | None]) -> None:
+    """Refuse before the work is done, not after."""
+    taken = [path for path in inputs if path is not None]
+    for path in filter(None, outputs):
+        for other in taken:
+            if path.resolve() == other.resolve() or (
+                path.is_file() and other.exists() and path.samefile(other)
+            ):
+                raise ValueError(f"writing {path} would replace {other}: choose another name")
+        if path.is_dir():
+            raise ValueError(f"{path} is a folder: name a file")
+        if not (os.access(path, os.W_OK) if path.exists() else os.access(path.parent, os.W_OK)):
+            raise ValueError(f"{path} cannot be written: is it read-only, or its folder missing?")
+        taken.append(path)
+
+
+def reports() -> ModuleType:
+    try:
+        from losskit.plots import reports
+    except ModuleNotFoundError as error:
+        if error.name != "bokeh":
+            raise
+        raise ValueError("--report needs Bokeh: pip install 'losskit[plot]'") from None
+    return reports

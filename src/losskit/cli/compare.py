@@ -1,0 +1,85 @@
+from typing import Annotated
+
+from typer import Option
+
+from losskit.cli import console, options
+
+# Plain SGD can go faster on probabilities, whose errors are bounded, than on numbers.
+_LEARNING_RATES = {
+    ("sgd", "classification"): 0.2,
+    ("sgd", "regression"): 0.01,
+    ("adam", "classification"): 0.01,
+    ("adam", "regression"): 0.01,
+}
+
+
+def compare(
+    data: options.Data = None,
+    target: options.Target = None,
+    example: options.Example = None,
+    report: options.Report = None,
+    task: options.Task = None,
+    hidden: options.Hidden = "16",
+    activation: options.Activation = "tanh",
+    optimizer: options.Optimizer = "sgd",
+    learning_rate: options.LearningRate = None,
+    momentum: options.Momentum = 0.0,
+    batch_size: Annotated[int, Option(min=1, max=100_000)] = 32,
+    steps: Annotated[int, Option(min=1, max=10_000_000, help="Steps for each run.")] = 5000,
+    seeds: Annotated[int, Option(min=1, max=1000, help="Runs for each loss and start.")] = 5,
+    goal: Annotated[
+        float | None, Option(min=0, help="The accuracy, from 0 to 1, or the RMSE to race to.")
+    ] = None,
+    columns: options.Columns = None,
+    drop: options.Drop = None,
+    category: options.Category = None,
+    holdout: options.Holdout = 0.2,
+    seed: options.Seed = 0,
+    encoding: options.Encoding = "utf-8",
+    separator: options.Separator = None,
+    decimal: options.Decimal = None,
+    header: options.Header = None,
+    missing: options.Missing = None,
+    as_json: options.Json = False,
+) -> None:
+    """Train one network under each suitable loss, from a normal and a confidently wrong start."""
+    from losskit import nn
+    from losskit._files import replacing
+    from losskit.cli import arguments
+    from losskit.experiments import comparison, summaries
+    from losskit.experiments.dataset import Choices, prepare
+
+    arguments.check_outputs([report], [data])
+    reports, sizes = report and arguments.reports(), arguments.layer_sizes(hidden)
+    choices = Choices(
+        arguments.target(target, data), task, columns or (), drop or (), category or ()
+    )
+    form = arguments.dialect(encoding, separator, decimal, header, missing)
+    dataset = prepare(
+        arguments.table(data, example, form, [choices.target]), choices, holdout, seed
+    )
+    if dataset.target.classes and goal is not None and goal > 1:
+        raise ValueError(f"--goal is an accuracy from 0 to 1: for {goal:g}%, pass {goal / 100:g}")
+    if not as_json:
+        console.show(summaries.dataset_summary(dataset))
+
+    rate = _LEARNING_RATES[optimizer, dataset.task] if learning_rate is None else learning_rate
+    settings = nn.Settings(
+        optimizer=optimizer, learning_rate=rate, momentum=momentum, batch_size=batch_size
+    )
+    with console.progress("Comparing") as advance:
+        race = comparison.compare(
+            dataset, sizes, activation, settings, steps, range(seed, seed + seeds), goal, advance
+        )
+
+    if report and reports:
+        with replacing(report) as file:
+            file.write(reports.comparison_report(dataset, race).encode())
+    if as_json:
+        console.show_json(
+            summaries.dataset_json(dataset) | summaries.comparison_json(dataset, race)
+        )
+    else:
+        console.show(
+            [*summaries.comparison_summary(dataset, race), *[f"Wrote {report}."] * bool(report)]
+        )

@@ -1,0 +1,53 @@
+"""The arguments that several commands share."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+Data = Annotated[Path | None, Argument(metavar="DATA", help="A CSV, TSV or Parquet file.")]
+Example = Annotated[
+    Literal["quadrants", "xor", "game-pieces", "flywheel"] | None,
+    Option(help="A generated table, in the place of DATA."),
+]
+Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+Report = Annotated[
+    Path | None, Option(metavar="FILE.html", help="Write an offline page of charts.")
+]
+
+Encoding = Annotated[str, Option(help="The file's text encoding.")]
+Separator = Annotated[
+    str | None, Option(help="One character, 'tab' or 'spaces'. Found out if not given.")
+]
+Decimal = Annotated[
+    Literal[".", ","] | None, Option(help="The decimal mark. Found out if not given.")
+]
+Header = Annotated[
+    bool | None, Option(help="Whether a row names the columns. Found out if not given.")
+]
+Missing = Annotated[list[str] | None, Option(help="A further spelling of a gap. May be repeated.")]
+
+Target = Annotated[
+    str | None,
+    Option(metavar="COLUMN", help="What to predict: a name, a number from 1, or 'last'."),
+]
+Task = Annotated[
+    Literal["classification", "regression"] | None,
+    Option(help="Picked from the target if not given."),
+]
+Columns = Annotated[
+    list[str] | None,
+    Option(metavar="COLUMNS", help="Learn from just these, such as red,green or 2-5."),
+]
+Drop = Annotated[list[str] | None, Option(metavar="COLUMNS", help="Leave these out.")]
+Category = Annotated[
+    list[str] | None, Option(metavar="COLUMNS", help="Treat these as categories, even if numbers.")
+]
+Holdout = Annotated[float, Option(min=0, max=0.9, help="The fraction of rows kept for scoring.")]
+
+Hidden = Annotated[str, Option(metavar="SIZES", help="Units in each hidden layer, or 'none'.")]
+Activation = Annotated[Literal["relu", "tanh", "sigmoid"], Option(help="For the hidden layers.")]
+Optimizer = Annotated[Literal["adam", "sgd"], Option()]
+LearningRate = Annotated[float | None, Option(help="Picked for the optimiser if not given.")]
+Momentum = Annotated[float, Option(help="For SGD.")]
+Seed = Annotated[int, Option(min=0, help="For the split, the first weights and the batches.")]

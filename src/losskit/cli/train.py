@@ -1,0 +1,93 @@
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Option
+
+from losskit.cli import console, options
+
+_Loss = Literal["cross_entropy", "binary_cross_entropy", "focal", "mse", "mae", "huber"]
+
+
+def train(
+    data: options.Data = None,
+    target: options.Target = None,
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="MODEL", help="Where to save the model.")
+    ] = None,
+    example: options.Example = None,
+    report: options.Report = None,
+    task: options.Task = None,
+    loss: Annotated[_Loss | None, Option(help="Picked for the task if not given.")] = None,
+    hidden: options.Hidden = "64,32",
+    activation: options.Activation = "relu",
+    optimizer: options.Optimizer = "adam",
+    learning_rate: options.LearningRate = None,
+    momentum: options.Momentum = 0.0,
+    weight_decay: Annotated[float | None, Option(help="By default, less for more rows.")] = None,
+    batch_size: Annotated[int | None, Option(min=1, help="32, or 256 for large tables.")] = None,
+    epochs: Annotated[int | None, Option(min=1, help="At most this many.")] = None,
+    patience: Annotated[int | None, Option(min=1, help="Epochs to wait for a new best.")] = None,
+    columns: options.Columns = None,
+    drop: options.Drop = None,
+    category: options.Category = None,
+    holdout: options.Holdout = 0.2,
+    seed: options.Seed = 0,
+    encoding: options.Encoding = "utf-8",
+    separator: options.Separator = None,
+    decimal: options.Decimal = None,
+    header: options.Header = None,
+    missing: options.Missing = None,
+    as_json: options.Json = False,
+) -> None:
+    """Train a small network on a table, and score it on held-out rows."""
+    from losskit import nn
+    from losskit._files import replacing
+    from losskit.cli import arguments
+    from losskit.experiments import fitting, summaries
+    from losskit.experiments.dataset import Choices, prepare
+    from losskit.nn.objectives import loss_name
+
+    arguments.check_outputs([output, report], [data])
+    reports, sizes = report and arguments.reports(), arguments.layer_sizes(hidden)
+    choices = Choices(
+        arguments.target(target, data), task, columns or (), drop or (), category or ()
+    )
+    form = arguments.dialect(encoding, separator, decimal, header, missing)
+    dataset = prepare(
+        arguments.table(data, example, form, [choices.target]), choices, holdout, seed
+    )
+    if not as_json:
+        console.show(summaries.dataset_summary(dataset))
+
+    network = fitting.new_network(dataset, sizes, activation, seed)
+    given = {
+        "learning_rate": learning_rate,
+        "weight_decay": weight_decay,
+        "epochs": epochs,
+        "patience": patience,
+    }
+    settings = replace(
+        fitting.default_settings(dataset, batch_size, optimizer),
+        loss=loss_name(network.output, loss),
+        momentum=momentum,
+        seed=seed,
+        **{name: value for name, value in given.items() if value is not None},  # type: ignore[arg-type]
+    )
+    with console.progress("Training") as advance:
+        fit = fitting.fit(
+            dataset, network, settings, lambda so_far: advance(len(so_far.loss), settings.epochs)
+        )
+
+    if output:
+        nn.save(fit.model, output)
+    if report and reports:
+        with replacing(report) as file:
+            file.write(reports.training_report(dataset, fit).encode())
+    if as_json:
+        console.show_json(summaries.dataset_json(dataset) | summaries.fit_json(fit))
+        return
+    saved = f"Saved the model to {output}." if output else "To keep the model, pass -o MODEL."
+    console.show(
+        [*summaries.fit_summary(dataset, fit), saved, *[f"Wrote {report}."] * bool(report)]
+    )

@@ -1,0 +1,1 @@
+"""What the commands do with a table: split it, train on it, compare losses, and predict."""

@@ -1,0 +1,57 @@
+"""What a network has to beat, each as a network with no hidden layer."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.linalg.blas import sgemm
+from scipy.optimize import minimize
+
+import losskit as lk
+from losskit._cpu.launch import Array
+from losskit.experiments.dataset import Dataset
+from losskit.nn import Network
+
+_MOST_ITERATIONS = 100
+# The optimiser keeps some twenty copies of the weights, and goes over every row each time.
+_MOST_WORK = 1 << 28
+
+
+def constant_guess(dataset: Dataset) -> Network:
+    """The training rows' mean, or their classes' frequencies."""
+    output, units = dataset.target.output
+    network = Network([dataset.training.inputs.shape[1], units], output=output)
+    network.parameters[...] = 0
+    if dataset.target.classes:
+        logs = np.log(np.bincount(dataset.training.truth))
+        network.biases[0][...] = logs[1] - logs[0] if output == "sigmoid" else logs
+    return network
+
+
+def linear_model(dataset: Dataset) -> Network:
+    """Ridge or logistic regression: the summed loss plus half the squared weights."""
+    network = constant_guess(dataset)
+    stride = 1 + len(dataset.training.truth) * network.parameters.size // _MOST_WORK
+    inputs = np.ascontiguousarray(dataset.training.inputs[::stride])
+    targets, rows = dataset.target.encode(dataset.training.truth[::stride]), len(inputs)
+    losses: dict[str, Callable[..., tuple[float, Array]]] = {
+        "softmax": lk.cross_entropy.value_and_grad,
+        "sigmoid": lk.binary_cross_entropy_with_logits.value_and_grad,
+        "linear": lk.mse.value_and_grad,
+    }
+    loss = losses[network.output]
+    targets = targets if network.output == "softmax" else targets.astype(np.float32)[:, None]
+
+    def objective(parameters: Array) -> tuple[float, Array]:
+        network.parameters[...] = parameters
+        (weights,) = network.weights
+        value, slopes = loss(network.logits(inputs), targets)
+        # NumPy has BLAS threads of its own, which would fight with those of SciPy's.
+        weight_slopes = sgemm(1, slopes.T, inputs.T, trans_b=True).T + weights / rows
+        gradient = np.vstack([weight_slopes, slopes.sum(axis=0, dtype=float)])
+        return value + (weights**2).sum(dtype=float) / (2 * rows), gradient.ravel()
+
+    start, options = network.parameters.astype(float), {"maxiter": _MOST_ITERATIONS, "ftol": 1e-6}
+    network.parameters[...] = minimize(
+        objective, start, jac=True, method="L-BFGS-B", options=options
+    ).x
+    return network

@@ -1,0 +1,145 @@
+"""Race the losses: the same network, from the same weights, on the same batches."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import pairwise, product
+
+import numpy as np
+
+from losskit import nn
+from losskit.experiments.baselines import constant_guess
+from losskit.experiments.dataset import Dataset, Part
+from losskit.experiments.fitting import new_network
+from losskit.experiments.measures import Measures, measure
+from losskit.nn.objectives import OBJECTIVES, checked_rows
+from losskit.nn.trainer import Trainer
+
+NORMAL, WRONG = STARTS = "normal", "confidently wrong"
+# As a logit, this is 99.995% sure. As a number, it is ten standard deviations out.
+_WRONG_BIAS = 10
+_CHECKPOINTS, _MOST_CHECKPOINT_ROWS = 120, 2000
+# The default goal lies this far along the way from a constant guess to the best loss's result.
+_GOAL_FRACTION = 0.9
+
+
+@dataclass
+class Run:
+    network: nn.Network
+    # One of each for every checkpoint reached, from step 0 on.
+    curve: list[Measures] = field(default_factory=list)
+    gradient_sizes: list[float] = field(default_factory=list)
+    # None if training diverged.
+    final: Measures | None = None
+
+
+@dataclass(frozen=True)
+class Result:
+    """One loss from one start. Figures are medians over the seeds."""
+
+    loss: str
+    start: str
+    runs: list[Run]
+    # For each seed, infinity if the goal was never reached.
+    steps_by_seed: list[float]
+
+    @property
+    def steps(self) -> float:
+        return sorted(self.steps_by_seed)[len(self.runs) // 2]
+
+    @property
+    def diverged(self) -> int:
+        return sum(run.final is None for run in self.runs)
+
+    @property
+    def final(self) -> Measures | None:
+        finals = [run.final for run in self.runs if run.final is not None]
+        if not finals:
+            return None
+        return {name: float(np.median([final[name] for final in finals])) for name in finals[0]}
+
+
+@dataclass(frozen=True)
+class Comparison:
+    settings: nn.Settings
+    checkpoints: list[int]
+    # "accuracy", which should rise to the goal, or "rmse", which should fall to it.
+    goal_measure: str
+    goal: float
+    constant: Measures
+    results: list[Result]
+
+
+def compare(
+    dataset: Dataset,
+    hidden: Sequence[int],
+    activation: str,
+    settings: nn.Settings,
+    steps: int,
+    seeds: range,
+    goal: float | None,
+    on_run: Callable[[int, int], object],
+) -> Comparison:
+    """`on_run` hears how many runs are done, and how many there are."""
+    target, judged = dataset.target, dataset.holdout or dataset.training
+    checkpoints = sorted({0, *np.geomspace(1, steps, _CHECKPOINTS).round().astype(int).tolist()})
+    entries = list(product(STARTS, OBJECTIVES[target.output[0]]))
+    runs: dict[tuple[str, str], list[Run]] = {entry: [] for entry in entries}
+    for done, (seed, (start, loss)) in enumerate(product(seeds, entries)):
+        on_run(done, len(seeds) * len(entries))
+        network = new_network(dataset, hidden, activation, seed)
+        if start == WRONG:
+            _make_confidently_wrong(network, dataset)
+        trainer = Trainer(network, replace(settings, loss=loss, seed=seed))
+        runs[start, loss].append(_run(trainer, dataset, judged, checkpoints))
+
+    name, sign = ("accuracy", 1) if target.classes else ("rmse", -1)
+    constant = measure(constant_guess(dataset), target, judged)
+    if goal is None:
+        finals = [[sign * run.final[name] for run in each if run.final] for each in runs.values()]
+        best = sign * max([sign * constant[name], *(np.median(f) for f in finals if f)])
+        goal = float(constant[name] + _GOAL_FRACTION * (best - constant[name]))
+
+    def steps_to_goal(run: Run) -> float:
+        curve = zip(checkpoints, run.curve, strict=False)
+        return next((step for step, at in curve if sign * at[name] >= sign * goal), math.inf)
+
+    results = [
+        Result(loss, start, each, [*map(steps_to_goal, each)])
+        for (start, loss), each in runs.items()
+    ]
+    return Comparison(settings, checkpoints, name, goal, constant, results)
+
+
+def _make_confidently_wrong(network: nn.Network, dataset: Dataset) -> None:
+    """Have the network answer with the rarest class, or with far too large a number."""
+    rarest = np.bincount(dataset.training.truth).argmin() if dataset.target.classes else 1
+    if network.output == "softmax":
+        network.biases[-1][rarest] = _WRONG_BIAS
+    else:
+        network.biases[-1][0] = _WRONG_BIAS if rarest else -_WRONG_BIAS
+
+
+def _run(trainer: Trainer, dataset: Dataset, judged: Part, checkpoints: list[int]) -> Run:
+    network, target, (inputs, truth) = trainer.network, dataset.target, dataset.training
+    batch_size = min(trainer.settings.batch_size, len(truth))
+    trainer.settings = replace(trainer.settings, batch_size=batch_size)
+    data, queue = checked_rows(network, inputs, target.encode(truth)), np.empty(0, np.int64)
+    shuffled = np.random.default_rng(0).permutation(len(judged.truth))[:_MOST_CHECKPOINT_ROWS]
+    sample = Part(judged.inputs[shuffled], judged.truth[shuffled])
+    run = Run(network, [measure(network, target, sample)])
+    for done, checkpoint in pairwise(checkpoints):
+        needed = (checkpoint - done) * batch_size
+        if (epochs := math.ceil((needed - len(queue)) / len(truth))) > 0:
+            orders = np.tile(np.arange(len(truth)), (epochs, 1))
+            queue = np.append(queue, trainer.random.permuted(orders, axis=1))
+        try:
+            stretch = trainer.train_on(data, queue[:needed])
+        except nn.DivergedError:
+            return run
+        queue = queue[needed:]
+        run.gradient_sizes.append(stretch.gradient_size)
+        run.curve.append(measure(network, target, sample))
+    final = measure(network, target, judged)
+    run.final = final if all(map(math.isfinite, final.values())) else None
+    return run

@@ -1,0 +1,114 @@
+"""Apply a model to a table, and write the result as CSV."""
+
+import csv
+import io
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+import losskit as lk
+from losskit.nn import Model
+from losskit.tables.encoding import Category, Column, Feature, encode
+from losskit.tables.numerals import is_numeral
+from losskit.tables.table import Table, listed
+
+# Numbers encoded or written at once.
+_CHUNK = 1 << 20
+# Beyond this many times the training range, a number has probably changed its unit.
+_FAR_RANGES = 3
+
+
+class Predictions:
+    """Checks the whole table when made, so that nothing is written for a table that is refused."""
+
+    def __init__(self, model: Model, table: Table, kept: Sequence[int]) -> None:
+        if model.target is None or not model.features:
+            raise ValueError("this model is a bare network, with no columns: use it from Python")
+        self._model, self._target, self.rows = model, model.target, len(table)
+        self.notes = list(table.notes)
+        places = _places(model.features, table)
+        self._columns = [
+            self._read(table, *pair) for pair in zip(model.features, places, strict=True)
+        ]
+        # With the truth beside them, predictions can be scored as they are.
+        truth = table.find(model.target.name)
+        copied = list(dict.fromkeys([*kept, *([] if truth is None else [truth])]))
+        self._copied = [[cell.strip() for cell in table.texts(n)] for n in copied]
+        own = ["prediction", *(f"p_{name}" for name in model.target.classes or ())]
+        names = [table.names[n] for n in copied]
+        self.header = [f"input_{name}" if name in own else name for name in names] + own
+
+    def csv_chunks(self) -> Iterator[bytes]:
+        yield _csv_bytes([[*map(_as_text, self.header)]])
+        for texts, numbers in self._chunks():
+            columns = [[*map(_as_text, cells)] for cells in texts]
+            columns += [[f"{number:.9g}" for number in column] for column in numbers]
+            yield _csv_bytes(list(zip(*columns, strict=True)))
+
+    def records(self) -> list[dict[str, object]]:
+        rows = (
+            row for texts, numbers in self._chunks() for row in zip(*texts, *numbers, strict=True)
+        )
+        return [dict(zip(self.header, row, strict=True)) for row in rows]
+
+    def _chunks(self) -> Iterator[tuple[list[list[str]], list[list[float]]]]:
+        """The columns of text, and those of numbers, for some rows at a time."""
+        model, classes = self._model, self._target.classes
+        step = max(1, _CHUNK // (model.network.sizes[0] + len(self.header)))
+        for start in range(0, self.rows, step):
+            rows = slice(start, start + step)
+            inputs = encode(model.features, self._columns, rows)
+            scores = self._target.decode(model.network.logits(inputs))
+            texts = [cells[rows] for cells in self._copied]
+            if classes:
+                likeliest = [classes[n] for n in scores.argmax(axis=1).tolist()]
+                yield [*texts, likeliest], lk.softmax(scores).T.tolist()
+            else:
+                yield texts, [scores.tolist()]
+
+    def _read(self, table: Table, feature: Feature, column: int) -> Column:
+        def note(rows: np.ndarray, what: str) -> None:
+            if count := np.count_nonzero(rows):
+                place = table.place(int(rows.argmax()))
+                self.notes.append(
+                    f"{feature.name!r}: {count:,} row(s), the first at {place}, {what}."
+                )
+
+        if isinstance(feature, Category):
+            labels = table.labels(column)
+            unseen = labels.places_in(feature.names) < 0
+            names = listed(labels[unseen].present()) or "a gap"
+            note(unseen, f"hold {names}, which training did not see. They count as an average row")
+            return labels
+        numbers = table.checked_numbers(column)
+        if not feature.marks_gaps:
+            note(
+                np.isnan(numbers),
+                f"have a gap, unlike any in training. It is filled with {feature.fill:g}",
+            )
+        margin = _FAR_RANGES * (feature.high - feature.low)
+        far = (numbers < feature.low - margin) | (numbers > feature.high + margin)
+        note(far, f"lie far outside the {feature.low:g} to {feature.high:g} of training")
+        return numbers
+
+
+def _places(features: tuple[Feature, ...], table: Table) -> list[int]:
+    places = [table.find(feature.name) for feature in features]
+    if missing := [f.name for f, place in zip(features, places, strict=True) if place is None]:
+        raise ValueError(
+            f"{table.path} lacks the model's column(s) {listed(missing)}. "
+            f"It has {listed(table.names, 12)}."
+        )
+    return [place for place in places if place is not None]
+
+
+def _as_text(cell: str) -> str:
+    """A spreadsheet would run a cell that starts like a formula."""
+    is_formula = len(cell) > 1 and cell[0] in "=+-@" and not is_numeral(cell)
+    return f"'{cell}" if is_formula else cell
+
+
+def _csv_bytes(rows: Sequence[Sequence[str]]) -> bytes:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(rows)
+    return text.getvalue().encode()

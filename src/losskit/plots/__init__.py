@@ -1,0 +1,1 @@
+"""Bokeh figures, and the offline pages that hold them. These need the `plot` extra."""

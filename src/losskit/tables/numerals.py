@@ -1,0 +1,89 @@
+"""Numbers as people and spreadsheets write them. The patterns suit both Python and DuckDB."""
+
+import re
+from collections.abc import Iterable
+from typing import Literal, TypeAlias
+
+# The decimal mark. With "?" it is unknown, and 1,234 and 1.234 cannot be read.
+Mark: TypeAlias = Literal[".", ",", "?"]
+
+GAPS = frozenset({"", "?", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n"})
+# These can be the names of classes, but never numbers.
+NUMERIC_GAPS = GAPS | {"none", "-", "--", ".", "\N{EN DASH}", "\N{EM DASH}", "-nan"}
+
+_SPACES = " \t\u00a0\u202f\u2009\u200b"
+_DECORATION = f"[$€£¥][{_SPACES}]?|[{_SPACES}]?[$€£¥%]"
+_GROUPING = f"{_SPACES}'\u2019"
+_AMBIGUOUS = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"
+
+
+def _pattern(decimal: str, thousands: str) -> str:
+    whole = rf"(\d+|[1-9]\d{{0,2}}([{thousands}{_GROUPING}]\d{{3}})+)"
+    return rf"[+-]?({whole}([{decimal}]\d*)?|[{decimal}]\d+)([eE][+-]?\d+)?"
+
+
+_PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
+_MATCHERS = {mark: re.compile(pattern, re.ASCII).fullmatch for mark, pattern in _PATTERNS.items()}
+_ACCOUNTING = r"^\(([^+-].*)\)$"
+
+
+def _possible_marks(cell: str) -> list[str]:
+    bare = re.sub(_DECORATION, "", cell.strip(_SPACES).replace("\N{MINUS SIGN}", "-"))
+    bare = re.sub(_ACCOUNTING, r"-\1", bare)
+    return [mark for mark, matches in _MATCHERS.items() if matches(bare)]
+
+
+def is_numeral(cell: str) -> bool:
+    return bool(_possible_marks(cell))
+
+
+def shown_mark(cells: Iterable[str]) -> Mark | None:
+    """The decimal mark that most of the cells that leave no doubt have."""
+    marks = [found[0] for found in map(_possible_marks, set(cells)) if len(found) == 1]
+    return None if not marks else "," if 2 * marks.count(",") > len(marks) else "."
+
+
+def is_ambiguous(cell: str) -> bool:
+    return re.fullmatch(_AMBIGUOUS, re.sub(_DECORATION, "", cell.strip())) is not None
+
+
+def number_sql(column: str, mark: Mark, assume_point: bool) -> str:
+    """SQL for a text column's numbers: NaN for a gap, and infinity for anything else.
+
+    The statement's `$gaps` lists the spellings of a gap. Where the mark is unknown, `assume_point`
+    reads 1.234 as Python does.
+    """
+    cell = f"trim({column}, {_quoted(_SPACES)})"
+    bare = f"regexp_replace(replace({cell}, '\N{MINUS SIGN}', '-'), '{_DECORATION}', '', 'g')"
+    bare = rf"regexp_replace({bare}, '{_ACCOUNTING}', '-\1')"
+    divisor = f"if(suffix({cell}, '%'), 100, 1)"
+    cases = []
+    if mark == ",":
+        swapped = f"replace({column}, ',', '.')"
+        cases.append(f"{_is_plain(swapped)} AND NOT contains({column}, '.') THEN {swapped}::DOUBLE")
+    elif mark == "." or assume_point:
+        cases.append(f"{_is_plain(column)} THEN {column}::DOUBLE")
+    cases.append(f"{column} IS NULL OR list_contains($gaps, lower({cell})) THEN 'nan'::DOUBLE")
+    if mark == "?":
+        cases.append(f"regexp_full_match({bare}, '{_AMBIGUOUS}') THEN 'inf'::DOUBLE")
+    for decimal in ".," if mark == "?" else mark:
+        grouping = _quoted(("," if decimal == "." else ".") + _GROUPING)
+        digits = f"replace(translate({bare}, {grouping}, ''), ',', '.')"
+        matches = f"regexp_full_match({bare}, {_quoted(_PATTERNS[decimal])})"
+        cases.append(f"{matches} THEN coalesce(TRY_CAST({digits} AS DOUBLE), 'inf') / {divisor}")
+    return f"CASE WHEN {' WHEN '.join(cases)} ELSE 'inf'::DOUBLE END"
+
+
+def plain_number_sql(column: str) -> str:
+    """A quicker `number_sql`, which gives infinity for all but empty cells and bare numbers."""
+    plain = f"if(contains({column}, '_'), NULL, TRY_CAST({column} AS DOUBLE))"
+    return f"coalesce({plain}, if({column} <> '', 'inf', 'nan')::DOUBLE)"
+
+
+def _is_plain(text: str) -> str:
+    # DuckDB would read 1_2 as 12.
+    return f"TRY_CAST({text} AS DOUBLE) IS NOT NULL AND NOT contains({text}, '_')"
+
+
+def _quoted(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"

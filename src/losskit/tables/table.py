@@ -1,0 +1,160 @@
+"""A table's cells, as numbers or as labels."""
+
+import difflib
+from collections.abc import Collection, Iterable
+from pathlib import Path
+
+import duckdb
+import numpy as np
+
+from losskit._cpu.launch import Array
+from losskit.tables.labels import Labels, fold
+from losskit.tables.numerals import (
+    GAPS,
+    NUMERIC_GAPS,
+    Mark,
+    is_ambiguous,
+    number_sql,
+    plain_number_sql,
+    shown_mark,
+)
+from losskit.tables.sources import Dialect, Source
+
+_SAMPLE_CELLS = 20_000
+
+
+class Table:
+    """Columns go by their place from 0. Rows go by their place among those that are kept."""
+
+    def __init__(
+        self, database: duckdb.DuckDBPyConnection, path: Path, source: Source, dialect: Dialect
+    ) -> None:
+        self.path, self._database, self._source = path, database, source
+        self.is_named = [bool(name) for name in source.names]
+        self.names = [name or f"column {n + 1}" for n, name in enumerate(source.names)]
+        self.notes = list(source.notes)
+        self._extra_gaps = frozenset(map(fold, dialect.missing))
+        self._rows = np.arange(len(database.table("cells")))
+        self._numbers = self._read_numbers(dialect.decimal)
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def find(self, name: str) -> int | None:
+        """The column of this name, whatever its letter case and spacing."""
+        for key in (str, fold, lambda text: fold(text.replace("_", " ")).replace(" ", "")):
+            found = [n for n, own in enumerate(self.names) if key(own) == key(name)]
+            if len(found) > 1:
+                raise ValueError(
+                    f"{self.path} has {len(found)} columns called {name!r}: rename one"
+                )
+            if found:
+                return found[0]
+        return None
+
+    def column(self, name: str) -> int:
+        """The column that a user means: by name, by number from 1, or as "last"."""
+        if (found := self.find(name)) is not None:
+            return found
+        if name.isdecimal() and 1 <= int(name) <= len(self.names):
+            return int(name) - 1
+        if name == "last":
+            return len(self.names) - 1
+        close = difflib.get_close_matches(name, self.names, n=1)
+        hint = f"Did you mean {close[0]!r}?" if close else f"It has {listed(self.names, 12)}."
+        raise ValueError(f"{self.path} has no column {name!r}. {hint}")
+
+    def numbers(self, column: int) -> Array:
+        """NaN for a gap, and infinity for a cell that holds no finite number."""
+        return self._numbers[column][self._rows]
+
+    def checked_numbers(self, column: int, cure: str = "") -> Array:
+        numbers = self.numbers(column)
+        if (dirty := np.flatnonzero(np.isinf(numbers))).size:
+            cell = self.row(dirty[0])[column]
+            others = f" (and {dirty.size - 1:,} more like it)" if dirty.size > 1 else ""
+            problem = f"is no number{others}. Correct it, or mark it as a gap with --missing{cure}"
+            if is_ambiguous(cell):
+                problem = (
+                    "may have a decimal mark or a thousands mark. Pass --decimal . or --decimal ,"
+                )
+            raise ValueError(f"{self.cell_place(dirty[0], column)}: {cell[:80]!r} {problem}")
+        percentages = self.where(f"contains(c{column}, '%')")
+        if percentages.any() and (bare := ~percentages & (np.abs(numbers) > 0)).any():
+            odd = int(min(percentages, bare, key=np.count_nonzero).argmax())
+            raise ValueError(
+                f"{self.cell_place(odd, column)}: only some of this column's cells have %"
+            )
+        return numbers
+
+    def texts(self, column: int) -> list[str]:
+        return self._select([f"coalesce(c{column}, '')"])[0][self._rows].tolist()
+
+    def labels(self, column: int) -> Labels:
+        numbers = self.numbers(column)
+        numeric = np.isfinite(numbers).any() and not np.isinf(numbers).any()
+        return Labels.of(self.texts(column), (NUMERIC_GAPS if numeric else GAPS) | self._extra_gaps)
+
+    def where(self, condition: str) -> Array:
+        """Which rows meet an SQL condition."""
+        return self._select([f"coalesce({condition}, false)"])[0][self._rows]
+
+    def count(self, expression: str) -> Array:
+        return self._select([expression])[0][self._rows]
+
+    def row(self, row: int) -> list[str]:
+        """Every cell that the file has in this row."""
+        query = self._database.execute("FROM cells WHERE rowid = ?", [int(self._rows[row])])
+        cells = list(query.fetchall()[0])
+        while cells and cells[-1] is None:
+            cells.pop()
+        return [cell or "" for cell in cells]
+
+    def place(self, row: int) -> str:
+        return self._source.place(int(self._rows[row]))
+
+    def cell_place(self, row: int, column: int) -> str:
+        return f"{self.path}, {self.place(row)}, column {self.names[column]!r}"
+
+    def leave_out(self, rows: Array, reason: str | None) -> None:
+        """Drop the rows that a mask marks, with a note unless there is no `reason`."""
+        if reason and (count := np.count_nonzero(rows)):
+            place = self.place(int(rows.argmax()))
+            which = place if count == 1 else f"{count:,} rows, the first at {place}"
+            self.notes.append(f"Left out {which}: {reason}.")
+        self._rows = self._rows[~rows]
+
+    def _select(self, expressions: Iterable[str], gaps: Collection[str] = ()) -> list[Array]:
+        listing = ", ".join(f"{expression} AS e{n}" for n, expression in enumerate(expressions))
+        parameters = {"gaps": sorted(gaps)} if gaps else {}
+        result = self._database.execute(f"SELECT {listing} FROM cells", parameters).fetchnumpy()
+        return [np.asarray(array) for array in result.values()]
+
+    def _read_numbers(self, stated: Mark | None) -> list[Array]:
+        columns, separator = range(len(self.names)), self._source.separator
+        marks = [stated or "."] * len(columns)
+        if stated is None and separator is not None:
+            step = max(1, len(self) * len(columns) // _SAMPLE_CELLS)
+            sample = self._database.execute("FROM cells WHERE rowid % ? = 0", [step]).fetchall()
+            shown = [shown_mark(row[n] or "" for row in sample) for n in columns]
+            in_file = {mark for mark in shown if mark}
+            usual = in_file.pop() if len(in_file) == 1 else "?"
+            marks = [mark or usual for mark in shown]
+        # Files with semicolons mostly come from places that write 1.234 for a thousand and more.
+        assume_point = separator != ";" and "," not in marks
+
+        numbers = self._select(plain_number_sql(f"c{n}") for n in columns)
+        for n, mark in enumerate(marks):
+            plain = mark == "." or (mark == "?" and assume_point)
+            if np.isinf(numbers[n]).any() or (not plain and self.where(f"c{n} LIKE '%.%'").any()):
+                query = number_sql(f"c{n}", mark, assume_point)
+                (numbers[n],) = self._select([query], NUMERIC_GAPS | self._extra_gaps)
+        for code in self._extra_gaps:
+            if code.lstrip("-").replace(".", "", 1).isdecimal():
+                numbers = [np.where(column == float(code), np.nan, column) for column in numbers]
+        return numbers
+
+
+def listed(names: list[str], most: int = 5) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(repr(name[:40]) for name in names[:most]) + more
