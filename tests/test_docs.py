@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from commands import readings, run, saved
 
 import losskit as lk
 
@@ -40,3 +41,14 @@ def test_links_lead_somewhere(page):
 def test_digits_example(capsys):
     runpy.run_path(str(ROOT / "examples" / "digits.py"))
     assert float(re.search(r"accuracy: ([\d.]+)%", capsys.readouterr().out)[1]) >= 95
+
+
+def test_commands_in_pages(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("readings.csv", "new-readings.csv"):
+        saved(tmp_path, readings(), name)
+    text = "\n".join(page.read_text("utf-8") for page in PAGES)
+    commands = re.findall(r"(?m)(?:^|\.venv/bin/)losskit ((?:train|compare|predict) .*)$", text)
+    assert len(commands) > 5
+    for command in commands:
+        run(*command.split())

@@ -95,7 +95,9 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
             idle_epochs = 0 if loss < least - self.tol else idle_epochs + 1
             least = min(least, loss)
             if schedule == "invscaling":
-                trainer.learning_rate = self.learning_rate_init / (self.t_ + 1) ** self.power_t
+                trainer.learning_rate = (
+                    trainer.settings.learning_rate / (self.t_ + 1) ** self.power_t
+                )
             if idle_epochs > self.n_iter_no_change:
                 if schedule != "adaptive" or trainer.learning_rate <= _LEAST_ADAPTIVE_RATE:
                     break
@@ -163,13 +165,15 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
             200 if self.batch_size == "auto" else _checks.count("batch_size", self.batch_size)
         )
         batch_weight = min(batch_size, len(data.inputs)) * self._mean_weight
+        scale = self._loss_scale()
         settings = nn.Settings(
             loss="mse" if self.loss == "squared_error" else self.loss,
             optimizer=_checks.choice("solver", self.solver, ("adam", "sgd")),
-            learning_rate=self.learning_rate_init,
+            learning_rate=_checks.positive("learning_rate_init", self.learning_rate_init)
+            * (scale if self.solver == "sgd" else 1),
             batch_size=batch_size,
             # scikit-learn sets `alpha` against the loss summed over a batch.
-            weight_decay=_checks.number("alpha", self.alpha) / batch_weight,
+            weight_decay=_checks.number("alpha", self.alpha) / (batch_weight * scale),
             momentum=self.momentum,
             nesterov=self.nesterovs_momentum,
             beta_1=self.beta_1,
@@ -179,6 +183,12 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
             seed=self._seed + self.n_iter_,
         )
         return Trainer(self.network_, settings)
+
+    def _loss_scale(self) -> float:
+        """scikit-learn adds up a sample's outputs, where we average, and halves squared errors."""
+        output = self.network_.output
+        halved = output == "linear" and self.loss in (None, "mse", "squared_error")
+        return 1 if output == "softmax" else self.n_outputs_ / (2 if halved else 1)
 
     def _epoch(self, data: Rows) -> float:
         self.loss_ = self._trainer.epoch(data).loss

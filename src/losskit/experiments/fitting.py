@@ -36,7 +36,7 @@ def default_settings(dataset: Dataset, batch_size: int | None, optimizer: str) -
     steps = math.ceil(rows / batch_size)
     return nn.Settings(
         optimizer=optimizer,
-        learning_rate=0.003 if optimizer == "adam" else 0.03,
+        learning_rate=0.001 if optimizer == "adam" else 0.03,
         batch_size=batch_size,
         epochs=min(max(_MOST_STEPS // steps, _FEWEST_EPOCHS), _MOST_EPOCHS),
         patience=max(_PATIENCE_STEPS // steps, _LEAST_PATIENCE),

@@ -35,7 +35,9 @@ def _figure(title: str, x_label: str, y_label: str, **options: Any) -> Any:
 
 def _move_legend_below(plot: Any, entries: int) -> None:
     legend = plot.legend[0]
-    legend.update(ncols=min(entries, 3), border_line_color=None, location="center", padding=0)
+    legend.update(
+        ncols=min(entries, 3), border_line_color=None, location="center", padding=0, spacing=12
+    )
     plot.add_layout(legend, "below")
 
 

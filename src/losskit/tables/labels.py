@@ -25,7 +25,7 @@ def label_key(name: str) -> tuple[int, Decimal | str]:
     folded = fold(name).replace("\N{MINUS SIGN}", "-")
     if _NUMERAL.fullmatch(folded):
         return 0, Decimal(folded.replace(",", "."))
-    return 1, folded
+    return 1, folded.removesuffix(".") or folded
 
 
 @dataclass(frozen=True)

@@ -24,12 +24,13 @@ def _pattern(decimal: str, thousands: str) -> str:
 
 _PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 _MATCHERS = {mark: re.compile(pattern, re.ASCII).fullmatch for mark, pattern in _PATTERNS.items()}
-_ACCOUNTING = r"^\(([^+-].*)\)$"
+# Accounts write a negative number as (5) or 5-.
+_ACCOUNTING = r"^(?:\(([^+-].*)\)|([^+-].*)-)$"
 
 
 def _possible_marks(cell: str) -> list[str]:
     bare = re.sub(_DECORATION, "", cell.strip(_SPACES).replace("\N{MINUS SIGN}", "-"))
-    bare = re.sub(_ACCOUNTING, r"-\1", bare)
+    bare = re.sub(_ACCOUNTING, r"-\1\2", bare)
     return [mark for mark, matches in _MATCHERS.items() if matches(bare)]
 
 
@@ -55,7 +56,7 @@ def number_sql(column: str, mark: Mark, assume_point: bool) -> str:
     """
     cell = f"trim({column}, {_quoted(_SPACES)})"
     bare = f"regexp_replace(replace({cell}, '\N{MINUS SIGN}', '-'), '{_DECORATION}', '', 'g')"
-    bare = rf"regexp_replace({bare}, '{_ACCOUNTING}', '-\1')"
+    bare = rf"regexp_replace({bare}, '{_ACCOUNTING}', '-\1\2')"
     divisor = f"if(suffix({cell}, '%'), 100, 1)"
     cases = []
     if mark == ",":

@@ -62,7 +62,7 @@ def input_role(table: Table, column: int, is_chosen: bool, is_category: bool) ->
         if 2 * distinct > len(table) and np.all(finite % 1 == 0):
             return Role(name, None, "an identifier")
 
-    if labels is not None and (is_category or not _is_numeric(labels, finite.size, texts)):
+    if labels is not None and (is_category or not _is_numeric(labels, numbers)):
         names = labels.present()
         sample = names[:: 1 + len(names) // 200]
         if not trusted and 2 * sum(bool(_TIMESTAMP.search(fold(n))) for n in sample) > len(sample):
@@ -82,10 +82,12 @@ def input_role(table: Table, column: int, is_chosen: bool, is_category: bool) ->
     return Role(name, numbers)
 
 
-def _is_numeric(labels: Labels, numbers: int, texts: int) -> bool:
+def _is_numeric(labels: Labels, values: Array) -> bool:
     """Whether a column with some text is one of numbers, with dirty cells."""
     words = [name for name in labels.present()[:1000] if not is_numeral(name)]
-    if not words or numbers >= 9 * texts:
+    finite = values[np.isfinite(values)]
+    numbers, texts = finite.size, int(np.isinf(values).sum())
+    if not words or numbers >= 9 * texts or 4 * np.count_nonzero(finite % 1) > texts:
         return True
     # Codes such as ticket numbers have many different words, and a broken sensor has few.
     many_numbers = len(labels.present()) - len(words) > _FEW_NAMES
@@ -99,8 +101,9 @@ def _suspicion(name: str, numbers: Array) -> str:
     steps = np.diff(numbers)
     if numbers[0] in (0, 1) and np.mean(steps == 1) > 0.9 and np.all(steps > 0):
         return "a row number"
-    # Dates as 20240131, and Unix times.
-    if _TIME_NAME.search(name) and (numbers.min() > 1e7 or "timestamp" in fold(name)):
+    # Dates as 20240131 or as a spreadsheet's day numbers, and Unix times.
+    least_date = 20_000 if "date" in fold(name) else 1e7
+    if _TIME_NAME.search(name) and (numbers.min() > least_date or "timestamp" in fold(name)):
         return "a date or time"
     if _TIME_NAME.search(name) and np.all(steps >= 0) and np.mean(steps > 0) > 0.5:
         return "a time that only rises"
@@ -112,7 +115,7 @@ def target_values(table: Table, column: int, task: str | None) -> tuple[Column, 
     name, numbers = table.names[column], table.numbers(column)
     texts = int(np.isinf(numbers).sum())
     labels = table.labels(column) if texts else None
-    is_text = labels is not None and not _is_numeric(labels, np.isfinite(numbers).sum(), texts)
+    is_text = labels is not None and not _is_numeric(labels, numbers)
     if labels is not None and (task == "classification" or (is_text and task is None)):
         table.leave_out(labels.places_in([""]) == 0, "no target")
         reason = "it holds names"
