@@ -176,8 +176,8 @@ def test_refusals(tmp_path, content, message):
 
 
 def test_too_many_inputs(tmp_path):
-    rows = [[f"v{n % 250}"] * 45 + [n % 2] for n in range(3000)]
-    path = saved(tmp_path, [[*(f"c{n}" for n in range(45)), "y"], *rows])
+    rows = [[f"v{n % 250}"] * 60 + [n % 2] for n in range(3000)]
+    path = saved(tmp_path, [[*(f"c{n}" for n in range(60)), "y"], *rows])
     assert "10,000 inputs" in error_of("train", path, "--target", "y")
 
 

@@ -69,7 +69,7 @@ def prepare(table: Table, choices: Choices, holdout: float, seed: int) -> Datase
     notes = [*table.notes, *_class_notes(truth)]
 
     random, groups = np.random.default_rng(seed), duplicate_groups([*columns, truth])
-    if copies := len(table) - (groups.max() + 1):
+    if copies := np.count_nonzero(groups != np.arange(len(table))):
         notes.append(f"{copies:,} row(s) repeat another. Copies stay together when rows are split.")
     can_split = len(table) >= _FEWEST_ROWS_TO_SPLIT
     training, held = split(np.arange(len(table)), groups, truth, holdout * can_split, random)

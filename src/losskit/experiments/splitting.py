@@ -8,7 +8,7 @@ from losskit.tables.labels import Labels
 
 
 def duplicate_groups(columns: list[Column]) -> Array:
-    """A number for each row, shared by rows that must not be parted.
+    """For each row, the first of the rows from which it must not be parted.
 
     A copy of a training row is no test. But where most rows have copies, the inputs can take only
     a few values, and new rows will repeat them too.
@@ -18,10 +18,10 @@ def duplicate_groups(columns: list[Column]) -> Array:
         bits = (column.codes if isinstance(column, Labels) else column + 0.0).view(np.uint64)
         digests = (digests ^ bits ^ (bits >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
         digests ^= digests >> np.uint64(29)
-    distinct, groups = np.unique(digests, return_inverse=True)
+    distinct, firsts, groups = np.unique(digests, return_index=True, return_inverse=True)
     combinations = np.prod([float(_distinct_count(column)) for column in columns[:-1][:30]])
     repeats_by_chance = 2 * len(distinct) < len(groups) and combinations < 10 * len(groups)
-    return np.arange(len(groups)) if repeats_by_chance else groups
+    return np.arange(len(groups)) if repeats_by_chance else firsts[groups]
 
 
 def _distinct_count(column: Column) -> int:
