@@ -110,8 +110,7 @@ def test_predict_matches_columns_by_name(tmp_path, model):
     shuffled = [["Colour", "extra", "piece", "COUNT", "weight"]]
     shuffled += [[row[2].upper(), "x", row[3], row[1], row[0]] for row in ROWS]
     assert predictions(model, saved(tmp_path, as_csv(shuffled, delimiter=";"))) == expected
-    (alone,) = predictions(model, saved(tmp_path, TABLE[:2]))
-    assert float(alone["p_Note"]) == pytest.approx(probabilities[0][2], rel=1e-5)
+    assert predictions(model, saved(tmp_path, TABLE[:2])) == expected[:1]
 
 
 def test_predict_answers_every_row_and_tells_of_odd_ones(tmp_path, model):

@@ -144,6 +144,34 @@ def test_optimizers_follow_their_textbook_rules(options):
     assert_allclose(network.parameters, expected.parameters, atol=1e-7)
 
 
+# Sizes around the edges of the products' blocks and panels, and large enough for threads.
+@pytest.mark.parametrize(
+    ("rows", "sizes"),
+    [(1, [1, 1, 1]), (5, [17, 33, 2]), (9, [129, 97, 131, 15]), (131, [70, 300, 401, 65])],
+)
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_step_of_any_size_matches_numpy(rows, sizes, dtype, monkeypatch):
+    random, start = np.random.default_rng(0), nn.Network(sizes, "tanh", "linear", dtype=dtype)
+    inputs, targets = random.standard_normal((rows, sizes[0])), random.random((rows, sizes[-1]))
+    results = []
+    for threads in "12":
+        monkeypatch.setenv("OMP_NUM_THREADS", threads)
+        settings = nn.Settings(optimizer="sgd", learning_rate=1, batch_size=rows, epochs=1)
+        nn.train(network := start.copy(), inputs, targets, settings)
+        results.append(network.parameters)
+    assert_array_equal(*results)
+
+    values, slack = [inputs], 100 * np.finfo(dtype).eps
+    for matrix in start.weights:
+        values.append(np.tanh(logits := values[-1] @ matrix))
+    assert_allclose(start.logits(inputs), logits, atol=slack)
+    assert_array_equal(start.logits(inputs[-1:]), start.logits(inputs)[-1:])
+    errors = 2 * (logits - targets) / targets.size
+    for n in reversed(range(len(sizes) - 1)):
+        assert_allclose(start.weights[n] - network.weights[n], values[n].T @ errors, atol=slack)
+        errors = errors @ start.weights[n].T * (1 - values[n] ** 2)
+
+
 def test_early_stopping_keeps_the_best_epoch():
     network, inputs, targets = problem("softmax")
     settings = nn.Settings(learning_rate=0.03, epochs=1000, patience=5)

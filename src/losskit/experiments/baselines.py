@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.linalg.blas import sgemm
 from scipy.optimize import minimize
 
 import losskit as lk
@@ -45,8 +44,7 @@ def linear_model(dataset: Dataset) -> Network:
         network.parameters[...] = parameters
         (weights,) = network.weights
         value, slopes = loss(network.logits(inputs), targets)
-        # NumPy has BLAS threads of its own, which would fight with those of SciPy's.
-        weight_slopes = sgemm(1, slopes.T, inputs.T, trans_b=True).T + weights / rows
+        weight_slopes = inputs.T @ slopes + weights / rows
         gradient = np.vstack([weight_slopes, slopes.sum(axis=0, dtype=float)])
         return value + (weights**2).sum(dtype=float) / (2 * rows), gradient.ravel()
 

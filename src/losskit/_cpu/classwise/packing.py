@@ -11,10 +11,9 @@ from losskit._cpu.classwise.job import Job
 from losskit._cpu.simd.basics import lane_count, smaller
 from losskit._cpu.simd.control import Variable, in_vectors, loop, when
 from losskit._cpu.simd.pointer import Pointer
+from losskit._cpu.simd.shuffles import QUAD, columns_of, joined, transposed
 from losskit._cpu.simd.vector import Vector
 
-# Classes transposed at a time. Processors shuffle fastest within groups of four floats.
-_QUAD = 4
 _CLASSES_AHEAD = 4
 
 
@@ -35,8 +34,8 @@ class Packing:
                 rows = (array + at).load(known * lanes).astype(buffer.dtype)
                 columns = [rows.shuffle(range(n, known * lanes, known)) for n in range(known)]
             else:
-                quads = [(array + (at + row * classes)).load(_QUAD) for row in range(lanes)]
-                columns = _transposed([_joined(quads[n::_QUAD]) for n in range(_QUAD)])
+                quads = [(array + (at + row * classes)).load(QUAD) for row in range(lanes)]
+                columns = columns_of(quads)
             for number, column in enumerate(columns):
                 (buffer + (to + number * self.pitch)).store(column)
 
@@ -50,14 +49,14 @@ class Packing:
         lanes, classes, known = self._lanes, self.job.sizes.classes, self.job.recipe.classes
 
         def transpose(at: Vector, to: Vector) -> None:
-            columns = [(buffer + (to + n * self.pitch)).load(lanes) for n in range(known or _QUAD)]
+            columns = [(buffer + (to + n * self.pitch)).load(lanes) for n in range(known or QUAD)]
             if known:
                 order = [n * lanes + row for row in range(lanes) for n in range(known)]
-                (array + at).store(_joined(columns + columns[: known % 2]).shuffle(order))
+                (array + at).store(joined(columns + columns[: known % 2]).shuffle(order))
                 return
-            for n, rows in enumerate(_transposed(columns)):
-                for start in range(0, lanes, _QUAD):
-                    quad = rows.shuffle(range(start, start + _QUAD))
+            for n, rows in enumerate(transposed(columns)):
+                for start in range(0, lanes, QUAD):
+                    quad = rows.shuffle(range(start, start + QUAD))
                     (array + (at + (start + n) * classes)).store(quad)
 
         def copy(at: Vector, to: Vector, count: Vector | None) -> None:
@@ -89,9 +88,9 @@ class Packing:
             if self.job.recipe.classes:
                 transpose(at, sample)
             else:
-                with loop(0, classes, _QUAD) as number:
+                with loop(0, classes, QUAD) as number:
                     # The last four classes may overlap those before them.
-                    number = smaller(number, classes - _QUAD)
+                    number = smaller(number, classes - QUAD)
                     transpose(at + number, number * self.pitch + sample)
         self._copy_runs(whole, copy)
 
@@ -112,29 +111,3 @@ class Packing:
                     to = number * self.pitch + sample
                     in_vectors(length, self._lanes, lambda n, count: copy(at + n, to + n, count))
                 done.set(sample + length)
-
-
-def _joined(vectors: list[Vector]) -> Vector:
-    if len(vectors) == 1:
-        return vectors[0]
-    half = len(vectors) // 2
-    low, high = _joined(vectors[:half]), _joined(vectors[half:])
-    assert low.lanes is not None
-    return low.shuffle(range(2 * low.lanes), high)
-
-
-def _transposed(vectors: list[Vector]) -> list[Vector]:
-    """Transpose each 4 x 4 block of four vectors."""
-    a, b, c, d = vectors
-    lanes = a.lanes
-    assert lanes is not None
-
-    def mix(first: Vector, second: Vector, *picks: int) -> Vector:
-        blocks = range(0, lanes, _QUAD)
-        return first.shuffle(
-            [n + p % _QUAD + p // _QUAD * lanes for n in blocks for p in picks], second
-        )
-
-    low = mix(a, b, 0, 4, 1, 5), mix(c, d, 0, 4, 1, 5)
-    high = mix(a, b, 2, 6, 3, 7), mix(c, d, 2, 6, 3, 7)
-    return [mix(*pair, *picks) for pair in (low, high) for picks in ((0, 1, 4, 5), (2, 3, 6, 7))]

@@ -10,13 +10,15 @@ from losskit._cpu.classwise.plan import Program, plan_for
 from losskit._cpu.compiler import compile_entry
 from losskit._cpu.launch import Array, Options
 from losskit._cpu.network import passes
-from losskit._cpu.network.matrices import gemm_address
 from losskit._cpu.network.optimizers import Optimizer
 from losskit._cpu.network.passes import Head, Layers, Rows
 from losskit._cpu.network.stages import CONTEXT_WORDS, class_stage, pointwise_stage
+from losskit._cpu.threads import ALONE, team_for
 from losskit._formulas import Formula
 
 _PREDICTION_BATCH = 256
+# The optimiser's pass over the parameters takes about as long as this many rows.
+_UPDATE_ROWS = 16
 _kernels: dict[tuple[Any, ...], Any] = {}
 
 
@@ -37,16 +39,19 @@ def _layers(
     real: Any = parameters.dtype
     stage = 0 if activation is None else pointwise_stage(activation, real.type, (), False).address
     buffers = np.empty(place, real), np.empty(place, real)
-    return Layers(
-        len(table), np.array(table, np.int64), parameters, *buffers, stage, gemm_address(real)
-    )
+    return Layers(len(table), np.array(table, np.int64), parameters, *buffers, stage, ALONE)
+
+
+def _with_team(layers: Layers, rows: int) -> Layers:
+    # Eight multiplications in a product take about as long as one squared error.
+    return layers._replace(team=team_for((rows + _UPDATE_ROWS) * layers.parameters.size // 8))
 
 
 def predict(
     sizes: Sequence[int], parameters: Array, activation: Formula | None, inputs: Array
 ) -> Array:
     batch_size = max(1, min(len(inputs), _PREDICTION_BATCH))
-    layers = _layers(sizes, parameters, activation, batch_size)
+    layers = _with_team(_layers(sizes, parameters, activation, batch_size), batch_size)
     outputs = np.empty((len(inputs), sizes[-1]), parameters.dtype)
     _run(passes.predict, (parameters.dtype,), layers, inputs, len(inputs), batch_size, outputs)
     return outputs
@@ -92,6 +97,7 @@ class Stepper:
         self, data: Rows, order: Array, optimizer: Optimizer, step: int, learning_rate: float
     ) -> tuple[float, float, float, float]:
         schedule = len(order), self.batch_size, step, learning_rate
-        arguments = self._layers, self._head, data, self._batch, order, schedule, optimizer
+        layers = _with_team(self._layers, 3 * self.batch_size)
+        arguments = layers, self._head, data, self._batch, order, schedule, optimizer
         dtypes = data.inputs.dtype, data.targets.dtype
         return _run(passes.train, dtypes, *arguments, self._gradient)

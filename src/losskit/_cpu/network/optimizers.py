@@ -2,15 +2,18 @@
 
 from typing import Any, NamedTuple
 
+from losskit._cpu.compiler import jitable
 from losskit._cpu.simd.basics import lane_count
 from losskit._cpu.simd.bridge import lanewise
 from losskit._cpu.simd.control import Variable, in_vectors, when
 from losskit._cpu.simd.pointer import Pointer
 from losskit._cpu.simd.vector import Vector, as_vector, fma, sqrt
+from losskit._cpu.threads.sharing import share_out
 from losskit._formulas.ops import select
 
 # The averages of an idle weight would decay into subnormal numbers, which are very slow.
 _NEGLIGIBLE = 1e-30
+_SHARE = 1 << 14
 
 
 class Optimizer(NamedTuple):
@@ -26,15 +29,30 @@ class Optimizer(NamedTuple):
     squares: Any
 
 
-@lanewise
+@jitable
 def update(
-    optimizer: Optimizer, rates: Any, parameters: Pointer, gradient: Pointer, span: Any, decay: Any
-) -> Any:
+    team: Any,
+    optimizer: Optimizer,
+    rates: Any,
+    parameters: Any,
+    gradient: Any,
+    span: Any,
+    decay: float,
+) -> float:
     """Step `span` = (first, count) of the parameters, and return the gradient's squared length.
 
     `rates` is the step size and Adam's epsilon, both with its bias corrections worked in.
     """
-    (rate, epsilon), (first, size), lanes = rates, span, lane_count(parameters.dtype)
+    first, size = span
+    job = optimizer, rates, parameters, gradient, first, decay
+    return share_out(team, _update, job, size, _SHARE if size > 4 * _SHARE else size)
+
+
+@lanewise
+def _update(job: Any, start: Any, stop: Any, _worker: Any) -> Any:
+    optimizer, (rate, epsilon), parameters, gradient, first, decay = job
+    first, gradient, size = first + start, gradient + start, stop - start
+    lanes = lane_count(parameters.dtype)
     momentum, beta_2 = optimizer.momentum, optimizer.beta_2
     length = Variable(as_vector(size.builder, 0, parameters.dtype, lanes))
 
@@ -66,4 +84,4 @@ def update(
         sweep(is_adam=True)
     with when(~optimizer.is_adam):
         sweep(is_adam=False)
-    return length.get().fold(Vector.__add__)
+    return length.get().fold(Vector.__add__).astype(float)

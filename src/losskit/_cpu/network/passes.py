@@ -9,10 +9,10 @@ from losskit._cpu.network.matrices import (
     is_strict_top,
     multiply,
     offset,
-    product,
     sum_columns,
 )
 from losskit._cpu.network.optimizers import Optimizer, update
+from losskit._cpu.network.product import product
 from losskit._cpu.network.stages import run_stage
 from losskit._cpu.simd.basics import read, smaller, write
 
@@ -26,9 +26,9 @@ class Layers(NamedTuple):
     # Each layer's outputs for one batch, and its activation's slopes there.
     values: Any
     slopes: Any
-    # Addresses. An activation of 0 is none.
+    # The address of a stage, or 0 for none.
     activation: Any
-    gemm: Any
+    team: Any
 
 
 class Rows(NamedTuple):
@@ -65,7 +65,7 @@ def _forward(layers: Layers, inputs: Any, rows: int) -> Any:
         weights, outputs = offset(layers.parameters, first), offset(layers.values, place)
         for row in range(rows):
             copy(offset(weights, width * units), offset(outputs, row * units), units)
-        product(layers.gemm, (inputs, False), (weights, False), outputs, (rows, width, units), 1)
+        product(layers.team, (inputs, False), (weights, False), outputs, (rows, width, units), True)
         if layers.activation and number < layers.count - 1:
             arrays = outputs, outputs, outputs, offset(layers.slopes, place), outputs
             run_stage(layers.activation, arrays, rows * units, 1.0)
@@ -87,17 +87,21 @@ def _backward(
         errors, weights = offset(layers.values, place), offset(layers.parameters, first)
         below = _layer(layers, number - 1)[3] if number else 0
         given = offset(layers.values, below) if number else inputs
-        product(layers.gemm, (given, True), (errors, False), gradient, (width, rows, units), 0)
+        product(layers.team, (given, True), (errors, False), gradient, (width, rows, units), False)
         sum_columns(errors, rows, units, offset(gradient, width * units))
         if number:
-            product(layers.gemm, (errors, False), (weights, True), given, (rows, units, width), 0)
+            product(
+                layers.team, (errors, False), (weights, True), given, (rows, units, width), False
+            )
             if layers.activation:
                 multiply(given, offset(layers.slopes, below), rows * width)
         # The weights, then the biases, which do not decay.
         start, size, decay = 0, width * units, optimizer.weight_decay
         for _ in range(2):
             slopes, span = offset(gradient, start), (first + start, size)
-            squared_length += update(optimizer, rates, layers.parameters, slopes, span, decay)
+            squared_length += update(
+                layers.team, optimizer, rates, layers.parameters, slopes, span, decay
+            )
             start, size, decay = size, units, 0.0
     return math.sqrt(squared_length)
 
