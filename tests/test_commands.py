@@ -208,3 +208,27 @@ def test_ctrl_c_leaves_an_existing_model(tmp_path, model):
 def test_help_loads_no_compiler():
     script = "import sys, losskit.cli; print(*{'numba', 'duckdb', 'bokeh'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script]).strip() == b""
+
+
+def test_predict_keeps_rows_in_their_places(tmp_path, model):
+    content = "name,weight,count,colour\na,1,900,red\n,,,\nMean Machine,1,900,red\nd,,,\n,,,\n\n"
+    rows = predictions(model, saved(tmp_path, content), "--keep", "name")
+    assert [row["name"] for row in rows] == ["a", "", "Mean Machine", "d"]
+    assert [bool(row["prediction"]) for row in rows] == [True, False, True, True]
+
+
+def test_predict_from_one_column_with_decimal_commas(tmp_path):
+    table = [["wheel size", "y"], *([f"{n * 7 % 31},5", n * 7 % 31 * 3] for n in range(31))]
+    run(
+        "train",
+        saved(tmp_path, as_csv(table, delimiter=";")),
+        "--target",
+        "y",
+        "-o",
+        tmp_path / "m",
+    )
+    rows = predictions(tmp_path / "m", saved(tmp_path, "wheel size\n10,5\n20,5\n"))
+    assert [float(row["prediction"]) for row in rows] == pytest.approx([30, 60], abs=5)
+    assert "--decimal" in error_of(
+        "predict", tmp_path / "m", saved(tmp_path, "wheel size\n2.500\n")
+    )

@@ -81,3 +81,12 @@ def test_robust_losses_shrug_off_outliers(loss):
         for name in (loss, "mse")
     ]
     assert scores[0] > 0.95 > 0 > scores[1]
+
+
+def test_a_small_first_batch_does_not_fix_the_penalty():
+    model = MLPClassifier(alpha=1, random_state=0).partial_fit(
+        PIXELS[:1], DIGITS[:1], classes=range(10)
+    )
+    for _ in range(300):
+        model.partial_fit(PIXELS[:200] / 16, DIGITS[:200])
+    assert model.score(PIXELS[:200] / 16, DIGITS[:200]) > 0.95

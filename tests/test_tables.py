@@ -59,6 +59,14 @@ SAME_TABLE = {
     "total as a class": as_csv([*TABLE, [*TOTALS, "", "Total"]]),
     "total among numbers": as_csv([*TABLE, ["TOTAL:", TOTALS[1], "", "60"]]),
     "total without a label": as_csv([*TABLE, [*TOTALS, "", "all"]]),
+    "total under the header": as_csv([HEADER, [*TOTALS, "Total", "Note"], *ROWS]),
+    "statistics": as_csv(
+        [*TABLE, *(["1", "2", word, "Note"] for word in ("Mean", "Max", "Std Dev"))]
+    ),
+    "subtotals": as_csv(
+        [*TABLE[:9], ["1", "2", "red Total", "Note"], *TABLE[9:], [*TOTALS, "Grand Total", ""]]
+    ),
+    "shuffled index": as_csv([["", *HEADER], *([7 * n % 61, *row] for n, row in enumerate(ROWS))]),
     "rows without a target": as_csv([*TABLE[:9], ["1", "2", "red", "NA"], *TABLE[9:]]),
     "decimal commas": as_csv([HEADER, *map(european, ROWS)], delimiter=";"),
     "quoted decimal commas": as_csv(changed(0, lambda cell: cell.replace(".", ","))),
@@ -206,3 +214,33 @@ def test_a_table_of_few_patterns_trains_on_all_of_them(tmp_path):
     dataset = dataset_of(tmp_path, "a,b,piece\n" + "0,0,0\n0,1,1\n1,0,1\n1,1,0\n" * 30)
     assert len(np.unique(dataset.training.inputs, axis=0)) == 4
     assert len(dataset.holdout.truth) == 24
+
+
+def test_a_commonplace_row_is_split_like_any_class(tmp_path):
+    dataset = dataset_of(tmp_path, [*TABLE, *[["0", "0", "red", "idle"]] * 240])
+    assert np.bincount(dataset.holdout.truth)[dataset.target.classes.index("idle")] == 48
+
+
+def test_a_slow_sensor_s_repeats_stay_together(tmp_path):
+    dataset = dataset_of(tmp_path, [HEADER, *ROWS[:25] * 100], drop=["colour"])
+    assert len(
+        np.unique(np.vstack([dataset.training.inputs, dataset.holdout.inputs]), axis=0)
+    ) == sum(len(np.unique(part.inputs, axis=0)) for part in (dataset.training, dataset.holdout))
+
+
+def test_a_cell_that_spells_the_targets_name_makes_no_header(tmp_path):
+    table = [["", *HEADER[:3], "note"], *([n, *row] for n, row in enumerate(ROWS))]
+    assert_same(dataset_of(tmp_path, table, "note"), dataset_of(tmp_path, CLEAN))
+    assert "no column 'Coral'" in error_of("train", saved(tmp_path, CLEAN), "--target", "Coral")
+
+
+@pytest.mark.parametrize("index", [False, True])
+def test_columns_that_pandas_has_numbered(tmp_path, index):
+    rows = [["", 0, 1, 2], *([n, row[0], row[1], n % 2] for n, row in enumerate(ROWS))]
+    dataset = dataset_of(tmp_path, [row[not index :] for row in rows], "2")
+    assert ([f.name for f in dataset.features], dataset.target.classes) == (["0", "1"], ["0", "1"])
+
+
+def test_a_curve_over_whole_numbers(tmp_path):
+    dataset = dataset_of(tmp_path, [["n", "y"], *([n + 1, 2**n] for n in range(16))], "y")
+    assert dataset.training.inputs.shape == (16, 1)

@@ -84,7 +84,7 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
         schedule = schedule if self.solver == "sgd" else "constant"
         fresh = not (self.warm_start and hasattr(self, "network_"))
         data, validation = self._split(self._start(X, y, sample_weight, fresh))
-        trainer = self._trainer = self._new_trainer(data)
+        trainer = self._trainer = Trainer(self.network_, self._settings(data))
         kept, least, idle_epochs = self.network_.parameters, math.inf, 0
         for _ in range(_checks.count("max_iter", self.max_iter)):
             loss = self._epoch(data)
@@ -109,12 +109,20 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
         return self
 
     @property
-    def coefs_(self) -> list[Array]:
-        return list(self.network_.weights)
+    def coefs_(self) -> tuple[Array, ...]:
+        return self.network_.weights
 
     @property
-    def intercepts_(self) -> list[Array]:
-        return list(self.network_.biases)
+    def intercepts_(self) -> tuple[Array, ...]:
+        return self.network_.biases
+
+    @property
+    def best_loss_(self) -> float:
+        return min(self.loss_curve_)
+
+    @property
+    def out_activation_(self) -> str:
+        return {"sigmoid": "logistic", "linear": "identity"}.get(self.network_.output, "softmax")
 
     def _encode(self, y: Array, fresh: bool, classes: Any) -> tuple[Array, str, int]:
         """The network's targets, and the kind and number of its outputs."""
@@ -124,7 +132,8 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
         fresh = not hasattr(self, "network_")
         data = self._start(X, y, sample_weight, fresh, classes)
         if fresh:
-            self._trainer = self._new_trainer(data)
+            self._trainer = Trainer(self.network_, self._settings(data))
+        self._trainer.configure(self._settings(data))
         self._epoch(data)
         return self
 
@@ -160,13 +169,13 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
         )
         return Rows(*parts[::2]), Rows(*parts[1::2])
 
-    def _new_trainer(self, data: Rows) -> Trainer:
+    def _settings(self, data: Rows) -> nn.Settings:
         batch_size = (
             200 if self.batch_size == "auto" else _checks.count("batch_size", self.batch_size)
         )
         batch_weight = min(batch_size, len(data.inputs)) * self._mean_weight
         scale = self._loss_scale()
-        settings = nn.Settings(
+        return nn.Settings(
             loss="mse" if self.loss == "squared_error" else self.loss,
             optimizer=_checks.choice("solver", self.solver, ("adam", "sgd")),
             learning_rate=_checks.positive("learning_rate_init", self.learning_rate_init)
@@ -182,7 +191,6 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
             shuffle=self.shuffle,
             seed=self._seed + self.n_iter_,
         )
-        return Trainer(self.network_, settings)
 
     def _loss_scale(self) -> float:
         """scikit-learn adds up a sample's outputs, where we average, and halves squared errors."""

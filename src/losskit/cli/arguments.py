@@ -6,6 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import ModuleType
 
+from losskit.experiments.dataset import Choices, Dataset, prepare
 from losskit.tables.numerals import Mark
 from losskit.tables.reading import read_table
 from losskit.tables.records import BLANKS
@@ -31,11 +32,26 @@ def dialect(
     return Dialect(encoding, separator, decimal, header, tuple(missing or ()))
 
 
+def dataset(
+    data: Path | None,
+    example: str | None,
+    form: Dialect,
+    choices: Choices,
+    holdout: float,
+    seed: int,
+) -> Dataset:
+    return prepare(table(data, example, form, [choices.target]), choices, holdout, seed)
+
+
 def table(
-    data: Path | None, example: str | None, form: Dialect, expected: Collection[str]
+    data: Path | None,
+    example: str | None,
+    form: Dialect,
+    expected: Collection[str],
+    keep_empty: bool = False,
 ) -> Table:
     if data is not None and example is None:
-        return read_table(data, form, expected)
+        return read_table(data, form, expected, keep_empty)
     if data is not None or example is None:
         raise ValueError("give either a DATA file or an example, such as --example game-pieces")
     from losskit.experiments.examples import write_example
@@ -59,6 +75,11 @@ def layer_sizes(text: str) -> list[int]:
     if not all(word.isdecimal() for word in words):
         raise ValueError(f"--hidden is {text!r}, but must be like 32 or 32,16, or none")
     return [*map(int, words)]
+
+
+def check_momentum(momentum: float, optimizer: str) -> None:
+    if momentum and optimizer != "sgd":
+        raise ValueError("--momentum is for --optimizer sgd: Adam has a momentum of its own")
 
 
 def check_outputs(outputs: list[Path | None], inputs: list[Path | None]) -> None:

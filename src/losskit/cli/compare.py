@@ -47,17 +47,16 @@ def compare(
     from losskit._files import replacing
     from losskit.cli import arguments
     from losskit.experiments import comparison, summaries
-    from losskit.experiments.dataset import Choices, prepare
+    from losskit.experiments.dataset import Choices
 
+    arguments.check_momentum(momentum, optimizer)
     arguments.check_outputs([report], [data])
     reports, sizes = report and arguments.reports(), arguments.layer_sizes(hidden)
     choices = Choices(
         arguments.target(target, data), task, columns or (), drop or (), category or ()
     )
     form = arguments.dialect(encoding, separator, decimal, header, missing)
-    dataset = prepare(
-        arguments.table(data, example, form, [choices.target]), choices, holdout, seed
-    )
+    dataset = arguments.dataset(data, example, form, choices, holdout, seed)
     if dataset.target.classes and goal is not None and goal > 1:
         raise ValueError(f"--goal is an accuracy from 0 to 1: for {goal:g}%, pass {goal / 100:g}")
     if not as_json:

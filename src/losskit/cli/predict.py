@@ -1,4 +1,5 @@
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -35,7 +36,9 @@ def predict(
     arguments.check_outputs([output], [model, data])
     loaded = nn.load(model)
     form = arguments.dialect(encoding, separator, decimal, header, missing)
-    table = arguments.table(data, example, form, [feature.name for feature in loaded.features])
+    form = replace(form, doubts_points=loaded.decimal_commas)
+    names = [feature.name for feature in loaded.features]
+    table = arguments.table(data, example, form, names, keep_empty=True)
     predictions = Predictions(loaded, table, sorted(chosen_columns(table, keep or ())))
     if output:
         with replacing(output) as file:

@@ -45,18 +45,17 @@ def train(
     from losskit._files import replacing
     from losskit.cli import arguments
     from losskit.experiments import fitting, summaries
-    from losskit.experiments.dataset import Choices, prepare
+    from losskit.experiments.dataset import Choices
     from losskit.nn.objectives import loss_name
 
+    arguments.check_momentum(momentum, optimizer)
     arguments.check_outputs([output, report], [data])
     reports, sizes = report and arguments.reports(), arguments.layer_sizes(hidden)
     choices = Choices(
         arguments.target(target, data), task, columns or (), drop or (), category or ()
     )
     form = arguments.dialect(encoding, separator, decimal, header, missing)
-    dataset = prepare(
-        arguments.table(data, example, form, [choices.target]), choices, holdout, seed
-    )
+    dataset = arguments.dataset(data, example, form, choices, holdout, seed)
     if not as_json:
         console.show(summaries.dataset_summary(dataset))
 

@@ -123,7 +123,7 @@ def _make_confidently_wrong(network: nn.Network, dataset: Dataset) -> None:
 def _run(trainer: Trainer, dataset: Dataset, judged: Part, checkpoints: list[int]) -> Run:
     network, target, (inputs, truth) = trainer.network, dataset.target, dataset.training
     batch_size = min(trainer.settings.batch_size, len(truth))
-    trainer.settings = replace(trainer.settings, batch_size=batch_size)
+    trainer.configure(replace(trainer.settings, batch_size=batch_size))
     data, queue = checked_rows(network, inputs, target.encode(truth)), np.empty(0, np.int64)
     shuffled = np.random.default_rng(0).permutation(len(judged.truth))[:_MOST_CHECKPOINT_ROWS]
     sample = Part(judged.inputs[shuffled], judged.truth[shuffled])

@@ -1,5 +1,6 @@
 """From a table to a network's inputs and targets, with some rows held out."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -10,7 +11,14 @@ from losskit._cpu.launch import Array
 from losskit.experiments.splitting import duplicate_groups, split
 from losskit.tables.encoding import Category, Column, Feature, Number, Target, encode
 from losskit.tables.labels import Labels
-from losskit.tables.roles import Role, chosen_columns, input_role, target_values
+from losskit.tables.roles import (
+    RISING_TIME,
+    ROW_NUMBER,
+    Role,
+    chosen_columns,
+    input_role,
+    target_values,
+)
 from losskit.tables.table import Table, listed
 
 MOST_INPUTS, MOST_ENCODED_NUMBERS = 10_000, 1_000_000_000
@@ -54,6 +62,7 @@ class Dataset:
     validation: Array
     columns: list[ColumnUse]
     notes: list[str]
+    decimal_commas: bool
 
     @property
     def task(self) -> str:
@@ -68,9 +77,8 @@ def prepare(table: Table, choices: Choices, holdout: float, seed: int) -> Datase
     columns = [role.values for role in roles.values() if role.values is not None]
     notes = [*table.notes, *_class_notes(truth)]
 
-    random, groups = np.random.default_rng(seed), duplicate_groups([*columns, truth])
-    if copies := np.count_nonzero(groups != np.arange(len(table))):
-        notes.append(f"{copies:,} row(s) repeat another. Copies stay together when rows are split.")
+    random, (groups, group_notes) = np.random.default_rng(seed), duplicate_groups(columns, truth)
+    notes += group_notes
     can_split = len(table) >= _FEWEST_ROWS_TO_SPLIT
     training, held = split(np.arange(len(table)), groups, truth, holdout * can_split, random)
     if holdout and not len(held):
@@ -97,6 +105,7 @@ def prepare(table: Table, choices: Choices, holdout: float, seed: int) -> Datase
         np.isin(training, validation),
         [uses[n] for n in sorted(uses)],
         notes,
+        table.has_decimal_commas,
     )
 
 
@@ -113,15 +122,22 @@ def _roles(table: Table, choices: Choices, target_column: int) -> dict[int, Role
             roles[n] = Role(name, None, "as asked")
         else:
             roles[n] = input_role(table, n, n in chosen, n in categories)
+    if all(role.values is None for role in roles.values()):
+        # With nothing else to learn from, a rising column is the x of a curve.
+        rising = [n for n, role in roles.items() if role.reason in (ROW_NUMBER, RISING_TIME)]
+        roles |= {n: input_role(table, n, True, False) for n in rising}
     used = [role.name for role in roles.values() if role.values is not None]
     if not used:
         reasons = "; ".join(f"{role.name!r}: {role.reason}" for role in list(roles.values())[:5])
         cure = f" ({reasons}): name some with --columns" if roles else ": is --separator needed?"
         raise ValueError(f"{table.path} has no column to learn from{cure}")
-    if len(set(table.names)) < len(table.names):
-        # Predictions find their columns by name, so this refuses a name that stands twice.
-        for name in (*used, table.names[target_column]):
-            table.find(name)
+    # Predictions find their columns by name.
+    occurrences = Counter(table.names)
+    for name in (*used, table.names[target_column]):
+        if occurrences[name] > 1:
+            raise ValueError(
+                f"{table.path} has {occurrences[name]} columns called {name!r}: rename one"
+            )
     return roles
 
 
@@ -165,7 +181,7 @@ def _use(role: Role, feature: Feature | None) -> ColumnUse:
         assert isinstance(role.values, Labels)
         detail = listed([name or "(gap)" for name in feature.names])
         if others := np.count_nonzero(role.values.counts()) - feature.width:
-            detail += f"; {others:,} rare ones count as unknown"
+            detail += f"; {others:,} rare ones count as unseen"
         return ColumnUse(role.name, "category", detail)
     detail = f"{feature.low:.6g} to {feature.high:.6g}"
     if gaps := np.count_nonzero(np.isnan(np.asarray(role.values))):

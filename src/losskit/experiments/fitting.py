@@ -66,4 +66,9 @@ def fit(
             "constant": constant_guess(dataset),
         }
         scores = {name: measure(each, target, dataset.holdout) for name, each in contenders.items()}
-    return Fit(nn.Model(network, dataset.features, target), settings, history, scores)
+    return Fit(
+        nn.Model(network, dataset.features, target, dataset.decimal_commas),
+        settings,
+        history,
+        scores,
+    )

@@ -3,6 +3,7 @@
 import csv
 import io
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -26,6 +27,7 @@ class Predictions:
             raise ValueError("this model is a bare network, with no columns: use it from Python")
         self._model, self._target, self.rows = model, model.target, len(table)
         self.notes = list(table.notes)
+        self._is_empty = table.filled_cells == 0
         places = _places(model.features, table)
         self._columns = [
             self._read(table, *pair) for pair in zip(model.features, places, strict=True)
@@ -40,18 +42,26 @@ class Predictions:
 
     def csv_chunks(self) -> Iterator[bytes]:
         yield _csv_bytes([[*map(_as_text, self.header)]])
-        for texts, numbers in self._chunks():
+        for rows, texts, numbers in self._chunks():
             columns = [[*map(_as_text, cells)] for cells in texts]
             columns += [[f"{number:.9g}" for number in column] for column in numbers]
-            yield _csv_bytes(list(zip(*columns, strict=True)))
+            yield _csv_bytes(self._rows_of(columns, rows, ""))
 
     def records(self) -> list[dict[str, object]]:
-        rows = (
-            row for texts, numbers in self._chunks() for row in zip(*texts, *numbers, strict=True)
-        )
-        return [dict(zip(self.header, row, strict=True)) for row in rows]
+        return [
+            dict(zip(self.header, row, strict=True))
+            for rows, texts, numbers in self._chunks()
+            for row in self._rows_of([*texts, *numbers], rows, None)
+        ]
 
-    def _chunks(self) -> Iterator[tuple[list[list[str]], list[list[float]]]]:
+    def _rows_of(self, columns: Sequence[Sequence[Any]], rows: slice, nothing: Any) -> list[Any]:
+        """An empty row gets an empty row, so that the others keep their places."""
+        result = list(zip(*columns, strict=True))
+        for row in np.flatnonzero(self._is_empty[rows]):
+            result[row] = (nothing,) * len(columns)
+        return result
+
+    def _chunks(self) -> Iterator[tuple[slice, list[list[str]], list[list[float]]]]:
         """The columns of text, and those of numbers, for some rows at a time."""
         model, classes = self._model, self._target.classes
         step = max(1, _CHUNK // (model.network.sizes[0] + len(self.header)))
@@ -62,13 +72,13 @@ class Predictions:
             texts = [cells[rows] for cells in self._copied]
             if classes:
                 likeliest = [classes[n] for n in scores.argmax(axis=1).tolist()]
-                yield [*texts, likeliest], lk.softmax(scores).T.tolist()
+                yield rows, [*texts, likeliest], lk.softmax(scores).T.tolist()
             else:
-                yield texts, [scores.tolist()]
+                yield rows, texts, [scores.tolist()]
 
     def _read(self, table: Table, feature: Feature, column: int) -> Column:
         def note(rows: np.ndarray, what: str) -> None:
-            if count := np.count_nonzero(rows):
+            if count := np.count_nonzero(rows := rows & ~self._is_empty):
                 place = table.place(int(rows.argmax()))
                 self.notes.append(
                     f"{feature.name!r}: {count:,} row(s), the first at {place}, {what}."

@@ -113,6 +113,9 @@ def _steps_cell(result: Result) -> str:
 
 def _findings(dataset: Dataset, comparison: Comparison) -> list[str]:
     findings, optimizer = [], comparison.settings.optimizer
+    key = "log_loss" if dataset.target.classes else "rmse"
+    if not any(r.final and r.final[key] < comparison.constant[key] for r in comparison.results):
+        findings.append("No loss did better than a constant guess, so this race says little.")
     for start in STARTS:
         results = sorted((r for r in comparison.results if r.start == start), key=lambda r: r.steps)
         first, last = results[0], results[-1]

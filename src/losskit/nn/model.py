@@ -11,6 +11,8 @@ class Model:
     network: Network
     features: tuple[Feature, ...] = ()
     target: Target | None = None
+    # Whether the table had them. If so, 1.234 in a later table may well be above a thousand.
+    decimal_commas: bool = False
 
     def __post_init__(self) -> None:
         inputs, *_, outputs = self.network.sizes

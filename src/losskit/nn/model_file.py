@@ -29,6 +29,7 @@ def save(model: Model | Network, path: str | os.PathLike[str]) -> None:
         "output": model.network.output,
         "features": [{"kind": feature.kind, **asdict(feature)} for feature in model.features],
         "target": model.target and asdict(model.target),
+        "decimal_commas": model.decimal_commas,
     }
     metadata = {"losskit": json.dumps(description, allow_nan=False)}
     with replacing(Path(path)) as file:
@@ -76,4 +77,6 @@ def _model(description: dict[str, Any], stored: dict[str, Array]) -> Model:
         array[...] = stored[name]
     features = [_KINDS[fields.pop("kind")](**fields) for fields in description["features"]]
     target = description["target"]
-    return Model(network, tuple(features), target and Target(**target))
+    return Model(
+        network, tuple(features), target and Target(**target), description["decimal_commas"]
+    )

@@ -33,11 +33,16 @@ class Stretch(NamedTuple):
 
 class Trainer:
     def __init__(self, network: Network, settings: Settings) -> None:
-        self.network, self.settings = network, settings
-        self.objective = OBJECTIVES[network.output][loss_name(network.output, settings.loss)]
-        self.learning_rate, self.steps = float(settings.learning_rate), 0
+        self.network, self.steps = network, 0
         self.random = np.random.default_rng(settings.seed)
-        is_adam = settings.optimizer == "adam"
+        self._averages = np.zeros_like(network.parameters), np.zeros_like(network.parameters)
+        self.configure(settings)
+
+    def configure(self, settings: Settings) -> None:
+        """Use other settings from here on, with the optimiser's averages as they are."""
+        output, is_adam = self.network.output, settings.optimizer == "adam"
+        self.settings, self.learning_rate = settings, float(settings.learning_rate)
+        self.objective = OBJECTIVES[output][loss_name(output, settings.loss)]
         self._optimizer = Optimizer(
             is_adam,
             float(settings.beta_1 if is_adam else settings.momentum),
@@ -45,8 +50,7 @@ class Trainer:
             float(settings.epsilon),
             bool(settings.nesterov),
             float(settings.weight_decay),
-            np.zeros_like(network.parameters),
-            np.zeros_like(network.parameters),
+            *self._averages,
         )
         self._stepper: Stepper | None = None
 

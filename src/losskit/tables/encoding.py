@@ -7,7 +7,7 @@ import numpy as np
 
 from losskit import _checks
 from losskit._cpu.launch import Array
-from losskit.tables.labels import Labels, label_key
+from losskit.tables.labels import Labels
 
 MOST_CATEGORIES = 250
 # Scaled numbers stay within this, so that no layer overflows float32.
@@ -77,8 +77,8 @@ class Category:
     shares: list[float]
 
     def __post_init__(self) -> None:
-        if len(self.shares) != len([*map(label_key, self.names)]):
-            raise ValueError("a category needs one share for each name")
+        if len(self.shares) != len(self.names) or {*map(type, self.names)} != {str}:
+            raise ValueError("a category needs names, and one share for each")
 
     @classmethod
     def fit(cls, name: str, labels: Labels) -> Self:

@@ -23,40 +23,60 @@ class Header(NamedTuple):
 
 def find_header(sample: list[Record], expected: Collection[str], has_header: bool | None) -> Header:
     """`sample` has no empty records. `expected` holds names that the caller hopes to find."""
+    first = _first_table_row(sample)
+    if has_header is not False and (named := _row_with(expected, sample, first)) is not None:
+        first, has_header = named, True
+    if not (_holds_names(sample, first) if has_header is None else has_header):
+        return Header([""] * usual_width(sample), first, None)
+    return Header(_names(sample[first], sample[first + 1 :]), first + 1, sample[first].line)
+
+
+def _first_table_row(sample: list[Record]) -> int:
     width = usual_width(sample)
-    usual_filled = median(record.filled for record in sample)
-    wanted = {fold(name) for name in expected if not is_numeral(name)}
+    least_filled = max(min(width, 2), median(record.filled for record in sample) / 2)
 
     def is_table_row(record: Record) -> bool:
-        enough = record.filled >= max(min(width, 2), usual_filled / 2)
-        return enough and len(record.cells) >= width - 1 and not record.cells[0].startswith("# ")
+        is_full = record.filled >= least_filled and len(record.cells) >= width - 1
+        return is_full and not record.cells[0].startswith("# ")
 
-    def names_wanted(record: Record) -> bool:
-        return any(fold(cell).lstrip("# ") in wanted for cell in record.cells)
+    first = next((n for n, r in enumerate(sample[:_MOST_TITLE_ROWS]) if is_table_row(r)), 0)
+    # A note or a row of group names, above the fuller row that names the columns.
+    while first + 2 < len(sample) and sample[first].filled < sample[first + 1].filled:
+        if not (_holds_names(sample, first) and _holds_names(sample, first + 1)):
+            break
+        first += 1
+    return first
 
-    top = list(enumerate(sample[:_MOST_TITLE_ROWS]))
-    named = [n for n, record in top if record.filled >= min(width, 2) and names_wanted(record)]
-    if named and has_header is not False:
-        first, has_header = max(named, key=lambda n: sample[n].filled), True
-    else:
-        first = next((n for n, record in top if is_table_row(record)), 0)
-        # A note or a row of group names, above the fuller row that names the columns.
-        while first + 2 < len(sample) and sample[first].filled < sample[first + 1].filled:
-            if not (_holds_names(sample, first) and _holds_names(sample, first + 1)):
-                break
-            first += 1
-    if not (_holds_names(sample, first) if has_header is None else has_header):
-        return Header([""] * width, first, None)
-    return Header(_names(sample[first], sample[first + 1 :]), first + 1, sample[first].line)
+
+def _row_with(expected: Collection[str], sample: list[Record], first: int) -> int | None:
+    """The place of the record that has expected names, not as data that happen to match."""
+    wanted, width = set(map(fold, expected)), usual_width(sample)
+
+    def is_header(place: int) -> bool:
+        cells = [fold(cell).removeprefix("# ") for cell in sample[place].cells]
+        if len(wanted) > 1 and wanted <= set(cells):
+            return True
+        # A lone number means a column's place.
+        found = [n for n, cell in enumerate(cells) if cell in wanted and not is_numeral(cell)]
+        if not found or sample[place].filled < min(width, 2):
+            return False
+        below = [r.cells for r in sample[place + 1 :] if r.cells != sample[place].cells]
+        recurs = any(
+            fold(cell) == cells[n] for row in below for n in found for cell in row[n : n + 1]
+        )
+        return _holds_names(sample, place) or (place == first and not recurs)
+
+    places = filter(is_header, range(min(len(sample), _MOST_TITLE_ROWS)))
+    # A title can hold the name too. A header lacks at most the name of an index.
+    return max(places, key=lambda place: min(sample[place].filled, width - 1), default=None)
 
 
 def _holds_names(sample: list[Record], place: int) -> bool:
     """Whether a record is unlike those below it."""
     cells = sample[place].cells
     below = [r.cells for r in sample[place + 1 :][:_ROWS_TO_COMPARE] if len(r.cells) >= len(cells)]
-    if cells[:3] == ["0", "1", "2"] and cells[:-1] == [*map(str, range(len(cells) - 1))]:
-        # pandas numbers the columns that have no name.
-        return len(cells) > 3 or not is_numeral(cells[-1])
+    if _counts_columns(cells, below):
+        return True
     columns = [
         (cell, [other for other in column if fold(other) not in NUMERIC_GAPS])
         for cell, *column in zip(cells, *below, strict=False)
@@ -68,6 +88,15 @@ def _holds_names(sample: list[Record], place: int) -> bool:
     if over_numbers:
         return not all(map(is_numeral, over_numbers))
     return not any(is_numeral(cell) or cell in column for cell, column in columns)
+
+
+def _counts_columns(cells: list[str], below: list[list[str]]) -> bool:
+    """pandas heads unnamed columns 0, 1, 2 and so on, perhaps after an index or before a label."""
+    numerals = [cell for cell in cells if is_numeral(cell)]
+    if len(numerals) < max(2, len(cells) - 2) or numerals != [*map(str, range(len(numerals)))]:
+        return False
+    under_zero = [row[cells.index("0")] for row in below]
+    return len(numerals) > 3 or not cells[0] or not any(map(str.isdecimal, under_zero))
 
 
 def _names(header: Record, data: list[Record]) -> list[str]:

@@ -13,6 +13,7 @@ from losskit.tables.numerals import is_numeral
 from losskit.tables.table import Table
 
 MOST_CLASSES = 1000
+ROW_NUMBER, RISING_TIME = "a row number", "a time that only rises"
 # Up to this many whole numbers are taken for classes.
 _MOST_NUMBERED_CLASSES = 20
 # With up to this many names, a column is a category however few rows there are.
@@ -20,9 +21,8 @@ _FEW_NAMES = 12
 
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _TIMESTAMP = re.compile(
-    rf"\d{{1,4}}([-/.]) ?\d{{1,2}}\1 ?\d{{1,4}}|\d:\d\d|\d[-. ]+{_MONTH}[-, ]+\d"
-    rf"|{_MONTH} \d+\w*,? \d"
-    r"|^\d{8}t\d"
+    r"\d{4}[-/.]\d\d?[-/.]\d|\d[-/.] ?\d\d?[-/.] ?\d{4}|\d[-/]\d\d?[-/]\d\d|\d\d\.\d\d\.\d\d"
+    rf"|\d\d:\d\d|\d:\d\d[: ]|^\d{{8}}t\d|\d[-. ]+{_MONTH}[-, ]+\d|{_MONTH} \d+\w*,? \d"
 )
 _IDENTIFIER_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uuid|index|idx)$|^(row|#|no\.?|unnamed: ?\d+)$)|[a-z]I[dD]$"
@@ -57,7 +57,9 @@ def input_role(table: Table, column: int, is_chosen: bool, is_category: bool) ->
         return Role(name, None, "empty")
     trusted = is_chosen or is_category
     labels = table.labels(column) if texts or is_category else None
-    if not trusted and _IDENTIFIER_NAME.search(name):
+    # pandas and R write their row labels under no name.
+    is_index = column == 0 and not table.is_named[0] and any(table.is_named)
+    if not trusted and (is_index or _IDENTIFIER_NAME.search(name)):
         distinct = len(np.unique(finite)) if labels is None else len(labels.present())
         if 2 * distinct > len(table) and np.all(finite % 1 == 0):
             return Role(name, None, "an identifier")
@@ -100,13 +102,13 @@ def _suspicion(name: str, numbers: Array) -> str:
         return ""
     steps = np.diff(numbers)
     if numbers[0] in (0, 1) and np.mean(steps == 1) > 0.9 and np.all(steps > 0):
-        return "a row number"
+        return ROW_NUMBER
     # Dates as 20240131 or as a spreadsheet's day numbers, and Unix times.
     least_date = 20_000 if "date" in fold(name) else 1e7
     if _TIME_NAME.search(name) and (numbers.min() > least_date or "timestamp" in fold(name)):
         return "a date or time"
     if _TIME_NAME.search(name) and np.all(steps >= 0) and np.mean(steps > 0) > 0.5:
-        return "a time that only rises"
+        return RISING_TIME
     return ""
 
 

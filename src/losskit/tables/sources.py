@@ -14,6 +14,7 @@ from typing import NamedTuple, TextIO
 import duckdb
 
 from losskit.tables.header import find_header
+from losskit.tables.labels import fold
 from losskit.tables.numerals import Mark
 from losskit.tables.records import BLANKS, Record, find_separator, records
 
@@ -32,6 +33,8 @@ class Dialect:
     header: bool | None = None
     # Further spellings of a gap.
     missing: tuple[str, ...] = ()
+    # Whether 1.234 is ambiguous whatever the file looks like.
+    doubts_points: bool = False
 
 
 class Source(NamedTuple):
@@ -96,6 +99,9 @@ def _load_text(
     # Excel's way to state the separator.
     if stated := re.fullmatch(r'"?sep=(.)"?\s*', lines[0]):
         separator, lines[0] = separator or stated[1], "\n"
+    # A line that is nothing but the one name wanted heads a single column.
+    if len(expected) == 1 and fold(lines[0]).strip('"') in map(fold, expected):
+        separator = separator or "\t"
     separator = separator or find_separator(lines[:_SAMPLE_LINES])
     sample = [record for record in records(lines[:_SAMPLE_LINES], separator) if record.filled]
     if not sample:

@@ -12,7 +12,6 @@ from losskit.tables.labels import Labels, fold
 from losskit.tables.numerals import (
     GAPS,
     NUMERIC_GAPS,
-    Mark,
     is_ambiguous,
     number_sql,
     plain_number_sql,
@@ -35,7 +34,7 @@ class Table:
         self.notes = list(source.notes)
         self._extra_gaps = frozenset(map(fold, dialect.missing))
         self._rows = np.arange(len(database.table("cells")))
-        self._numbers = self._read_numbers(dialect.decimal)
+        self._numbers, self._shapes = self._read_numbers(dialect), self._read_shapes()
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -74,12 +73,17 @@ class Table:
             cell = self.row(dirty[0])[column]
             others = f" (and {dirty.size - 1:,} more like it)" if dirty.size > 1 else ""
             problem = f"is no number{others}. Correct it, or mark it as a gap with --missing{cure}"
+            if (
+                dirty[0] == 0
+                and np.isinf([column[self._rows[0]] for column in self._numbers]).all()
+            ):
+                problem = "is no number. If this row holds units, delete it"
             if is_ambiguous(cell):
                 problem = (
                     "may have a decimal mark or a thousands mark. Pass --decimal . or --decimal ,"
                 )
             raise ValueError(f"{self.cell_place(dirty[0], column)}: {cell[:80]!r} {problem}")
-        percentages = self.where(f"contains(c{column}, '%')")
+        percentages = self._where(f"contains(c{column}, '%')")
         if percentages.any() and (bare := ~percentages & (np.abs(numbers) > 0)).any():
             odd = int(min(percentages, bare, key=np.count_nonzero).argmax())
             raise ValueError(
@@ -95,12 +99,22 @@ class Table:
         numeric = np.isfinite(numbers).any() and not np.isinf(numbers).any()
         return Labels.of(self.texts(column), (NUMERIC_GAPS if numeric else GAPS) | self._extra_gaps)
 
-    def where(self, condition: str) -> Array:
-        """Which rows meet an SQL condition."""
-        return self._select([f"coalesce({condition}, false)"])[0][self._rows]
+    def matches(self, column: int, pattern: str) -> Array:
+        """Which of a column's cells are `pattern`, in any letter case."""
+        return self._where(f"regexp_full_match(c{column}, '{pattern}', 'is')")
 
-    def count(self, expression: str) -> Array:
-        return self._select([expression])[0][self._rows]
+    @property
+    def filled_cells(self) -> Array:
+        return self._shapes[0][self._rows]
+
+    @property
+    def is_short(self) -> Array:
+        """Which rows of a text file have fewer cells than there are columns."""
+        return self._shapes[1][self._rows]
+
+    @property
+    def is_long(self) -> Array:
+        return self._shapes[2][self._rows]
 
     def row(self, row: int) -> list[str]:
         """Every cell that the file has in this row."""
@@ -124,13 +138,26 @@ class Table:
             self.notes.append(f"Left out {which}: {reason}.")
         self._rows = self._rows[~rows]
 
+    def _where(self, condition: str) -> Array:
+        return self._select([f"coalesce({condition}, false)"])[0][self._rows]
+
+    def _read_shapes(self) -> list[Array]:
+        def filled(columns: range) -> str:
+            flags = ", ".join(["0", *(f"(trim(c{n}) <> '')::INT" for n in columns)])
+            return f"list_sum([{flags}])::INT"
+
+        width, stored = len(self.names), len(self._database.table("cells").columns)
+        short = "false" if self._source.separator is None else f"c{width - 1} IS NULL"
+        return self._select([filled(range(stored)), short, f"{filled(range(width, stored))} > 0"])
+
     def _select(self, expressions: Iterable[str], gaps: Collection[str] = ()) -> list[Array]:
         listing = ", ".join(f"{expression} AS e{n}" for n, expression in enumerate(expressions))
         parameters = {"gaps": sorted(gaps)} if gaps else {}
         result = self._database.execute(f"SELECT {listing} FROM cells", parameters).fetchnumpy()
         return [np.asarray(array) for array in result.values()]
 
-    def _read_numbers(self, stated: Mark | None) -> list[Array]:
+    def _read_numbers(self, dialect: Dialect) -> list[Array]:
+        stated = dialect.decimal
         columns, separator = range(len(self.names)), self._source.separator
         marks = [stated or "."] * len(columns)
         if stated is None and separator is not None:
@@ -141,12 +168,13 @@ class Table:
             usual = in_file.pop() if len(in_file) == 1 else "?"
             marks = [mark or usual for mark in shown]
         # Files with semicolons mostly come from places that write 1.234 for a thousand and more.
-        assume_point = separator != ";" and "," not in marks
+        self.has_decimal_commas = "," in marks
+        assume_point = not (separator == ";" or self.has_decimal_commas or dialect.doubts_points)
 
         numbers = self._select(plain_number_sql(f"c{n}") for n in columns)
         for n, mark in enumerate(marks):
             plain = mark == "." or (mark == "?" and assume_point)
-            if np.isinf(numbers[n]).any() or (not plain and self.where(f"c{n} LIKE '%.%'").any()):
+            if np.isinf(numbers[n]).any() or (not plain and self._where(f"c{n} LIKE '%.%'").any()):
                 query = number_sql(f"c{n}", mark, assume_point)
                 (numbers[n],) = self._select([query], NUMERIC_GAPS | self._extra_gaps)
         for code in self._extra_gaps:

@@ -1,0 +1,52 @@
+"""Find the rows that sum up a table."""
+
+import numpy as np
+
+from losskit._cpu.launch import Array
+from losskit.tables.table import Table
+
+_TOTAL = r"\W*(totals?|totale|summe|gesamt)\W*"
+_SUBTOTAL = r"\W*(sub|grand)[ -]?total.*"
+_GROUP_TOTAL = r".+ total\W*"
+_STATISTIC = (
+    r"\W*(totals?\b.*|sum|average|avg|mean|median|min(imum)?|max(imum)?|count"
+    r"|sd|std|st(andar)?d?\W*dev\w*)\W*"
+)
+_FEWEST_ROWS_ABOVE, _FEWEST_ROWS_FOR_ONE_SUM = 4, 10
+
+
+def labelled_totals(table: Table) -> Array:
+    """A word marks such a row only where it stands once. Otherwise it is a label like any other."""
+    totals, statistics = np.zeros((2, len(table)), bool)
+    for column in range(len(table.names)):
+        if not np.isinf(table.numbers(column)).any():
+            continue
+        candidates = table.matches(column, "|".join([_TOTAL, _SUBTOTAL, _STATISTIC]))
+        if candidates.any():
+            labels = table.labels(column)
+            alone = labels.counts()[labels.codes] == 1
+            found = table.matches(column, _SUBTOTAL) | (alone & table.matches(column, _TOTAL))
+            totals |= found | (found.any() & alone & table.matches(column, _GROUP_TOTAL))
+            statistics |= alone & candidates
+    return totals | at_end(totals | statistics)
+
+
+def at_end(marked: Array) -> Array:
+    """The marked rows that no unmarked row follows."""
+    return np.logical_and.accumulate(marked[::-1])[::-1]
+
+
+def unlabelled_total(table: Table) -> Array:
+    """The last row, if most of its numbers are the sums of those above."""
+    filled = sums = 0
+    for column in range(len(table.names) if len(table) > _FEWEST_ROWS_ABOVE else 0):
+        numbers = table.numbers(column)
+        last, above = numbers[-1], numbers[:-1][np.isfinite(numbers[:-1])]
+        if np.isfinite(last) and np.count_nonzero(above) >= _FEWEST_ROWS_ABOVE:
+            with np.errstate(over="ignore"):
+                is_sum = np.isclose(last, above.sum(), rtol=1e-6, atol=0.006)
+            filled, sums = filled + 1, sums + bool(is_sum and abs(last) > np.abs(above).max())
+    is_total = sums >= max(2, filled / 2) or (
+        sums == filled == 1 and len(table) > _FEWEST_ROWS_FOR_ONE_SUM
+    )
+    return is_total & (np.arange(len(table)) == len(table) - 1)
