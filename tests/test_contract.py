@@ -28,6 +28,20 @@ def test_fused_equals_separate(loss):
     assert value == loss.value_and_grad(*inputs)[0]
 
 
+@each_loss_and_option
+def test_a_repeated_kind_of_call_gives_what_a_checked_one_does(loss):
+    for seed in range(2):
+        for store in (np.asarray, np.asfortranarray, lambda array: array[::-1]):
+            prediction, target = map(store, loss.inputs((5, 5), seed=seed))
+            checked = loss.value_and_grad(prediction, target, out=np.empty(prediction.shape))
+            assert_same(loss.value_and_grad(prediction, target), checked, rtol=0)
+            assert loss(prediction, target) == checked[0]
+    if not loss.is_regression:
+        prediction, target = loss.inputs((5, 5))
+        with pytest.raises(ValueError, match="target"):
+            loss(prediction, target - 9)
+
+
 @each_loss
 def test_reductions_agree(loss):
     inputs = loss.inputs((7, 11))

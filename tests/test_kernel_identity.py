@@ -8,6 +8,7 @@ import losskit as lk
 from losskit._cpu import launch
 from losskit._cpu.compiler import _type_of
 from losskit._formulas import Formula
+from losskit._numpy import repeats
 from losskit._numpy.pointwise import evaluate
 
 
@@ -19,6 +20,7 @@ def test_equal_keys_mean_equal_types(monkeypatch):
         return lambda *_: 1.0
 
     monkeypatch.setattr(launch, "_kernels", {})
+    monkeypatch.setattr(repeats, "_known", {})
     monkeypatch.setattr(launch, "_compile", record)
     arrays = [np.ones((2, 2), code) for code in "?ifde"]
     extras = [None, *arrays[1:3], arrays[0][0], arrays[3][0]]

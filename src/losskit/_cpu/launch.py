@@ -4,6 +4,7 @@ Numba takes longer to import than all the rest, so nothing here imports it until
 The kernels check nothing: callers see to shapes and sizes.
 """
 
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -21,6 +22,8 @@ Options: TypeAlias = tuple[float | None, ...]
 Targets: TypeAlias = tuple[
     Array | None, Array | None, Array | None, Array | None, int | None, tuple[float, float]
 ]
+# An unweighted, unthreaded kernel call again, on another prediction, target and gradient.
+Rerun: TypeAlias = Callable[[Array, Array, Array | None], float]
 
 _ITEMSIZE: dict[Precision, int] = {np.float32: 4, np.float64: 8}
 # Shares of pointwise jobs start on a cache line, and hold whole vectors.
@@ -40,6 +43,7 @@ def pointwise(
     gradient_scale: float = 1.0,
     losses: Array | None = None,
     gradient: Array | None = None,
+    record: Callable[[Rerun], None] | None = None,
 ) -> float:
     """The total loss. `weight` and `parameter` broadcast, and have the prediction's `ndim`."""
     size, weight_steps, parameter_steps = prediction.size, None, None
@@ -78,6 +82,8 @@ def pointwise(
         gradient,
     )
     kernel = _kernels.get(key) or _compile(key, "pointwise", operands)
+    if record and team is ALONE:
+        record(_pointwise_rerun(kernel, size, operands[2:-1]))
     total: float = kernel(team, size, share, operands)
     return total
 
@@ -92,6 +98,7 @@ def classwise(
     gradient_scale: float = 1.0,
     per_sample: Array | None = None,
     per_class: Array | None = None,
+    record: Callable[[Rerun], None] | None = None,
 ) -> float:
     """The program's total. `classwise/job.py` describes the arguments.
 
@@ -122,8 +129,27 @@ def classwise(
     arrays = prediction, labels, shares, weight, class_weight, per_sample, per_class, scratch
     operands = (sizes, tolerances, gradient_scale, ignore_index, options, arrays)
     kernel = _kernels.get(key) or _compile(key, "classwise", operands)
+    if record and team is ALONE:
+        record(_classwise_rerun(kernel, units, operands[:-1], labels is not None, scratch.size))
     total: float = kernel(team, units, share, operands)
     return total
+
+
+def _pointwise_rerun(kernel: Any, size: int, fixed: tuple[Any, ...]) -> Rerun:
+    return lambda prediction, target, gradient: kernel(
+        ALONE, size, size, (prediction, target, *fixed, gradient)
+    )
+
+
+def _classwise_rerun(
+    kernel: Any, units: int, fixed: tuple[Any, ...], labelled: bool, scratch: int
+) -> Rerun:
+    def rerun(prediction: Array, target: Array, gradient: Array | None) -> float:
+        labels, shares = (target, None) if labelled else (None, target)
+        arrays = prediction, labels, shares, None, None, None, gradient, np.empty(scratch, _BYTE)
+        return kernel(ALONE, units, units, (*fixed, arrays))
+
+    return rerun
 
 
 def _compile(key: tuple[Any, ...], family: str, operands: tuple[Any, ...]) -> Any:

@@ -10,6 +10,7 @@ from losskit import _checks
 from losskit._cpu import launch
 from losskit._cpu.classwise.plan import Program
 from losskit._cpu.launch import Array, Options, Precision, Targets
+from losskit._numpy import repeats
 from losskit._numpy.arrays import (
     FLOAT_TYPE,
     arranged,
@@ -47,6 +48,13 @@ def evaluate(
 ) -> Any:
     """The loss, or the loss and its gradient."""
     prediction, target = as_array("prediction", prediction), as_array("target", target)
+    kind = None
+    is_plain = weight is normalizer is out is class_weight is ignore_index is None
+    if is_plain and reduction == "mean" and type(axis) is int:
+        kind = repeats.kind_of((program, axis, options, with_gradient), prediction, target)
+        if (result := repeats.repeat(kind, prediction, target, with_gradient)) is not None:
+            return result
+
     if reduction != "mean" or normalizer is not None:
         normalizer = _checks.reduction_and_normalizer(reduction, normalizer)
     axes = memory_order(prediction)
@@ -110,8 +118,9 @@ def evaluate(
         divisor = divisor_of_mean(divisor, normalizer)
 
     scale = 1 / divisor if divisor else 0.0
+    record = repeats.recorder(kind, prediction, target, divisor)
     total = launch.classwise(
-        program, precision, counts, predictions, targets, options, scale, losses, gradient
+        program, precision, counts, predictions, targets, options, scale, losses, gradient, record
     )
     if total != total and not counted:
         _census(program, precision, geometry, predictions, targets)

@@ -11,6 +11,7 @@ from losskit._cpu import launch
 from losskit._cpu.launch import Array, Options
 from losskit._formulas import Formula
 from losskit._formulas.count import count_within_domain
+from losskit._numpy import repeats
 from losskit._numpy.arrays import (
     FLOAT32,
     FLOAT_TYPE,
@@ -45,6 +46,12 @@ def evaluate(
 ) -> Any:
     """The loss, or the loss and its gradient. An array `pos_weight` replaces the first option."""
     prediction, target = as_array("prediction", prediction), as_array("target", target)
+    kind = None
+    if weight is normalizer is out is pos_weight is None and reduction == "mean":
+        kind = repeats.kind_of((formula, options, with_gradient), prediction, target)
+        if (result := repeats.repeat(kind, prediction, target, with_gradient)) is not None:
+            return result
+
     shape = prediction.shape
     if target.shape != shape:
         _checks.same_shape(shape, target.shape)
@@ -95,6 +102,7 @@ def evaluate(
         scale,
         losses,
         gradient,
+        repeats.recorder(kind, prediction, target, divisor),
     )
     if total != total and out is None:
         _refuse_outside_domain(formula, predictions, targets, weights, axes)

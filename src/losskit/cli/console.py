@@ -1,6 +1,7 @@
 """Everything that commands print. Results go to standard output, and the rest to standard error."""
 
 import functools
+import io
 import json
 import math
 import re
@@ -29,6 +30,9 @@ def tell(message: str) -> None:
 def with_plain_errors(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def run(**arguments: Any) -> None:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            # A name that the console has no letters for is no reason to stop.
+            sys.stdout.reconfigure(errors="backslashreplace")
         try:
             with _announcing_compilation():
                 return command(**arguments)

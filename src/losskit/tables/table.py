@@ -34,6 +34,8 @@ class Table:
         self.notes = list(source.notes)
         self._extra_gaps = frozenset(map(fold, dialect.missing))
         self._rows = np.arange(len(database.table("cells")))
+        # The columns that hold more than bare numbers.
+        self._decorated: set[int] = set()
         self._numbers, self._shapes = self._read_numbers(dialect), self._read_shapes()
 
     def __len__(self) -> int:
@@ -73,16 +75,15 @@ class Table:
             cell = self.row(dirty[0])[column]
             others = f" (and {dirty.size - 1:,} more like it)" if dirty.size > 1 else ""
             problem = f"is no number{others}. Correct it, or mark it as a gap with --missing{cure}"
-            if (
-                dirty[0] == 0
-                and np.isinf([column[self._rows[0]] for column in self._numbers]).all()
-            ):
+            if dirty[0] == 0 and not np.isfinite([n[self._rows[0]] for n in self._numbers]).any():
                 problem = "is no number. If this row holds units, delete it"
             if is_ambiguous(cell):
                 problem = (
                     "may have a decimal mark or a thousands mark. Pass --decimal . or --decimal ,"
                 )
             raise ValueError(f"{self.cell_place(dirty[0], column)}: {cell[:80]!r} {problem}")
+        if column not in self._decorated:
+            return numbers
         percentages = self._where(f"contains(c{column}, '%')")
         if percentages.any() and (bare := ~percentages & (np.abs(numbers) > 0)).any():
             odd = int(min(percentages, bare, key=np.count_nonzero).argmax())
@@ -175,6 +176,7 @@ class Table:
         for n, mark in enumerate(marks):
             plain = mark == "." or (mark == "?" and assume_point)
             if np.isinf(numbers[n]).any() or (not plain and self._where(f"c{n} LIKE '%.%'").any()):
+                self._decorated.add(n)
                 query = number_sql(f"c{n}", mark, assume_point)
                 (numbers[n],) = self._select([query], NUMERIC_GAPS | self._extra_gaps)
         for code in self._extra_gaps:
