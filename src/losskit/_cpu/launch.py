@@ -112,7 +112,7 @@ def classwise(
     recipe, sizes, units, share, cost, shared_scratch, own_scratch = plan
     team = ALONE if units <= share else team_for(cost)
     scratch = np.empty(shared_scratch + team[1] * own_scratch + _SHARE_ALIGNMENT, _BYTE)
-    # Spelled out, since a loop would add a tenth to the time of a small call.
+    # Spelled out, since a loop shows in the time of a small call.
     key = (
         recipe,
         precision,

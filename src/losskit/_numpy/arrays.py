@@ -11,7 +11,7 @@ from losskit._cpu.launch import Array, Options, Precision
 
 Axes: TypeAlias = tuple[int, ...] | None
 
-FLOAT16, FLOAT32, FLOAT64 = map(np.dtype, (np.float16, np.float32, np.float64))
+FLOAT32, FLOAT64 = map(np.dtype, (np.float32, np.float64))
 # The type of the gradient, for each type that kernels read.
 FLOAT_TYPE: dict[np.dtype[Any], np.dtype[Any]] = {
     np.dtype(code): np.dtype(code) if code in "efd" else FLOAT64 for code in "?bBhHiIlLqQefd"

@@ -134,10 +134,7 @@ def _roles(table: Table, choices: Choices, target_column: int) -> dict[int, Role
     # Predictions find their columns by name.
     occurrences = Counter(table.names)
     for name in (*used, table.names[target_column]):
-        if occurrences[name] > 1:
-            raise ValueError(
-                f"{table.path} has {occurrences[name]} columns called {name!r}: rename one"
-            )
+        table.refuse_repeated(name, occurrences[name])
     return roles
 
 

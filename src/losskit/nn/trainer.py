@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from losskit._cpu.launch import Array
-from losskit._cpu.network.launch import Stepper
+from losskit._cpu.network.launch import UPDATE_ROWS, Stepper
 from losskit._cpu.network.optimizers import Optimizer
 from losskit._cpu.network.passes import Rows
 from losskit.nn.network import ACTIVATIONS, Network
@@ -15,8 +15,8 @@ from losskit.nn.settings import Settings
 
 # Rows times parameters in one call of compiled code, which Ctrl-C has to wait for.
 _WORK_PER_CALL = 1 << 29
-# What a step's own overhead, and the optimiser's pass over the parameters, are worth.
-_STEP_ROWS, _STEP_PARAMETERS = 16, 500
+# A step's own overhead takes about as long as this many more parameters.
+_STEP_PARAMETERS = 500
 
 
 class DivergedError(ValueError):
@@ -73,7 +73,7 @@ class Trainer:
         if self._stepper is None or self._stepper.batch_size != batch_size:
             layers = network.sizes, network.parameters, ACTIVATIONS[network.activation]
             self._stepper = Stepper(*layers, *self.objective, batch_size)
-        step_work = (batch_size + _STEP_ROWS) * (network.parameters.size + _STEP_PARAMETERS)
+        step_work = (batch_size + UPDATE_ROWS) * (network.parameters.size + _STEP_PARAMETERS)
         rows_per_call = batch_size * max(1, _WORK_PER_CALL // step_work)
 
         first_step, sums = self.steps, np.zeros(4)

@@ -115,8 +115,7 @@ def _suspicion(name: str, numbers: Array) -> str:
 def target_values(table: Table, column: int, task: str | None) -> tuple[Column, str]:
     """Classes or numbers, and why. Rows that have no target are left out of the table."""
     name, numbers = table.names[column], table.numbers(column)
-    texts = int(np.isinf(numbers).sum())
-    labels = table.labels(column) if texts else None
+    labels = table.labels(column) if np.isinf(numbers).any() else None
     is_text = labels is not None and not _is_numeric(labels, numbers)
     if labels is not None and (task == "classification" or (is_text and task is None)):
         table.leave_out(labels.places_in([""]) == 0, "no target")

@@ -34,6 +34,7 @@ class Table:
         self.notes = list(source.notes)
         self._extra_gaps = frozenset(map(fold, dialect.missing))
         self._rows = np.arange(len(database.table("cells")))
+        self._labels: dict[int, Labels] = {}
         # The columns that hold more than bare numbers.
         self._decorated: set[int] = set()
         self._numbers, self._shapes = self._read_numbers(dialect), self._read_shapes()
@@ -45,13 +46,14 @@ class Table:
         """The column of this name, whatever its letter case and spacing."""
         for key in (str, fold, lambda text: fold(text.replace("_", " ")).replace(" ", "")):
             found = [n for n, own in enumerate(self.names) if key(own) == key(name)]
-            if len(found) > 1:
-                raise ValueError(
-                    f"{self.path} has {len(found)} columns called {name!r}: rename one"
-                )
+            self.refuse_repeated(name, len(found))
             if found:
                 return found[0]
         return None
+
+    def refuse_repeated(self, name: str, columns: int) -> None:
+        if columns > 1:
+            raise ValueError(f"{self.path} has {columns} columns called {name!r}: rename one")
 
     def column(self, name: str) -> int:
         """The column that a user means: by name, by number from 1, or as "last"."""
@@ -96,9 +98,12 @@ class Table:
         return self._select([f"coalesce(c{column}, '')"])[0][self._rows].tolist()
 
     def labels(self, column: int) -> Labels:
-        numbers = self.numbers(column)
-        numeric = np.isfinite(numbers).any() and not np.isinf(numbers).any()
-        return Labels.of(self.texts(column), (NUMERIC_GAPS if numeric else GAPS) | self._extra_gaps)
+        if column not in self._labels:
+            numbers = self.numbers(column)
+            numeric = np.isfinite(numbers).any() and not np.isinf(numbers).any()
+            gaps = (NUMERIC_GAPS if numeric else GAPS) | self._extra_gaps
+            self._labels[column] = Labels.of(self.texts(column), gaps)
+        return self._labels[column]
 
     def matches(self, column: int, pattern: str) -> Array:
         """Which of a column's cells are `pattern`, in any letter case."""
@@ -133,11 +138,14 @@ class Table:
 
     def leave_out(self, rows: Array, reason: str | None) -> None:
         """Drop the rows that a mask marks, with a note unless there is no `reason`."""
-        if reason and (count := np.count_nonzero(rows)):
+        if not (count := np.count_nonzero(rows)):
+            return
+        if reason:
             place = self.place(int(rows.argmax()))
             which = place if count == 1 else f"{count:,} rows, the first at {place}"
             self.notes.append(f"Left out {which}: {reason}.")
         self._rows = self._rows[~rows]
+        self._labels.clear()
 
     def _where(self, condition: str) -> Array:
         return self._select([f"coalesce({condition}, false)"])[0][self._rows]
@@ -168,8 +176,8 @@ class Table:
             in_file = {mark for mark in shown if mark}
             usual = in_file.pop() if len(in_file) == 1 else "?"
             marks = [mark or usual for mark in shown]
-        # Files with semicolons mostly come from places that write 1.234 for a thousand and more.
         self.has_decimal_commas = "," in marks
+        # Files with semicolons mostly come from places that write 1.234 for a thousand and more.
         assume_point = not (separator == ";" or self.has_decimal_commas or dialect.doubts_points)
 
         numbers = self._select(plain_number_sql(f"c{n}") for n in columns)

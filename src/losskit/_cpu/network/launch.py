@@ -18,7 +18,7 @@ from losskit._formulas import Formula
 
 _PREDICTION_BATCH = 256
 # The optimiser's pass over the parameters takes about as long as this many rows.
-_UPDATE_ROWS = 16
+UPDATE_ROWS = 16
 _kernels: dict[tuple[Any, ...], Any] = {}
 
 
@@ -44,7 +44,7 @@ def _layers(
 
 def _with_team(layers: Layers, rows: int) -> Layers:
     # Eight multiplications in a product take about as long as one squared error.
-    return layers._replace(team=team_for((rows + _UPDATE_ROWS) * layers.parameters.size // 8))
+    return layers._replace(team=team_for((rows + UPDATE_ROWS) * layers.parameters.size // 8))
 
 
 def predict(
