@@ -1,4 +1,4 @@
-"""Check that offsets past 2^31 elements work in every layout. Needs 6 GB of memory."""
+"""Check that offsets past 2^31 elements work in every layout. Needs 10 GB of memory."""
 
 import math
 
