@@ -23,8 +23,13 @@ def is_transformed() -> bool:
 
 def is_exported() -> bool:
     """Whether a program is being recorded, to run where losskit may be absent."""
-    # PyTorch 2.11 compiles `is_exporting()` as always true.
-    return torch.compiler._is_exporting_flag or torch.jit.is_tracing()  # type: ignore[attr-defined]
+    return _is_exporting() or torch.jit.is_tracing()
+
+
+@torch.compiler.assume_constant_result
+def _is_exporting() -> bool:
+    # Run rather than traced, since PyTorch 2.11 traces `is_exporting()` as always true.
+    return torch.compiler.is_exporting()
 
 
 def is_autocast(device: str) -> bool:
