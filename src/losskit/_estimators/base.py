@@ -1,6 +1,5 @@
 """What the classifier and the regressor share: parameters, and scikit-learn's way to stop."""
 
-import math
 import warnings
 from collections.abc import Sequence
 from typing import Any, Self
@@ -17,6 +16,7 @@ from losskit import _checks, nn
 from losskit._cpu.launch import Array
 from losskit._cpu.network.passes import Rows
 from losskit.nn.objectives import checked_rows, mean_loss
+from losskit.nn.stopping import EarlyStopping
 from losskit.nn.trainer import Trainer
 
 _ACTIVATIONS = {"relu": "relu", "tanh": "tanh", "logistic": "sigmoid", "identity": "identity"}
@@ -85,23 +85,26 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
         fresh = not (self.warm_start and hasattr(self, "network_"))
         data, validation = self._split(self._start(X, y, sample_weight, fresh))
         trainer = self._trainer = Trainer(self.network_, self._settings(data))
-        kept, least, idle_epochs = self.network_.parameters, math.inf, 0
+        # scikit-learn stops after more than `n_iter_no_change` idle epochs.
+        stopping = EarlyStopping(
+            patience=self.n_iter_no_change + 1, absolute_tolerance=self.tol, accumulates=False
+        )
+        kept = self.network_.parameters
         for _ in range(_checks.count("max_iter", self.max_iter)):
             loss = self._epoch(data)
             if validation is not None:
                 loss = mean_loss(self.network_, trainer.objective, validation)
                 self.validation_losses_.append(loss)
-                kept = self.network_.parameters.copy() if loss < least else kept
-            idle_epochs = 0 if loss < least - self.tol else idle_epochs + 1
-            least = min(least, loss)
+            if stopping.update(loss) and validation is not None:
+                kept = self.network_.parameters.copy()
             if schedule == "invscaling":
                 trainer.learning_rate = (
                     trainer.settings.learning_rate / (self.t_ + 1) ** self.power_t
                 )
-            if idle_epochs > self.n_iter_no_change:
+            if stopping.should_stop:
                 if schedule != "adaptive" or trainer.learning_rate <= _LEAST_ADAPTIVE_RATE:
                     break
-                trainer.learning_rate, idle_epochs = trainer.learning_rate / 5, 0
+                trainer.learning_rate, stopping.idle_epochs = trainer.learning_rate / 5, 0
         else:
             message = f"the loss was still falling after max_iter={self.max_iter} epochs"
             warnings.warn(message, ConvergenceWarning, stacklevel=2)

@@ -1,6 +1,5 @@
 """Train for a number of epochs, or until the loss on validation rows stops falling."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -9,10 +8,11 @@ from numpy.typing import ArrayLike
 from losskit.nn.network import Network
 from losskit.nn.objectives import checked_rows, mean_loss
 from losskit.nn.settings import Settings
+from losskit.nn.stopping import EarlyStopping
 from losskit.nn.trainer import Trainer
 
 # A smaller relative fall in the validation loss does not renew the patience.
-_NOTABLE_FALL = 1e-3
+_TOLERANCE = 1e-3
 
 
 @dataclass
@@ -48,7 +48,8 @@ def train(
     trainer, history = Trainer(network.copy(), settings), History()
     data = checked_rows(network, inputs, targets, weights)
     checks = None if validation is None else checked_rows(network, *validation)
-    kept, least, last_fall = trainer.network.parameters, math.inf, (0, math.inf)
+    stopping = EarlyStopping(patience=settings.patience, relative_tolerance=_TOLERANCE)
+    kept = trainer.network.parameters
 
     for epoch in range(1, settings.epochs + 1):
         stretch = trainer.epoch(data)
@@ -59,16 +60,13 @@ def train(
         if checks is None:
             history.kept_epoch = epoch
         else:
-            history.validation_loss.append(
-                loss := mean_loss(trainer.network, trainer.objective, checks)
-            )
-            if loss < least:
-                kept, least, history.kept_epoch = trainer.network.parameters.copy(), loss, epoch
-            if loss < last_fall[1] * (1 - _NOTABLE_FALL):
-                last_fall = epoch, loss
+            loss = mean_loss(trainer.network, trainer.objective, checks)
+            history.validation_loss.append(loss)
+            if stopping.update(loss):
+                kept, history.kept_epoch = trainer.network.parameters.copy(), epoch
         if on_epoch is not None:
             on_epoch(history)
-        if checks is not None and epoch - last_fall[0] >= settings.patience:
+        if stopping.should_stop:
             break
     network.parameters[...] = kept
     return history
