@@ -5,6 +5,7 @@ well with ours. Here the right matrix is copied to the cache a panel of columns 
 rows of the result at a time are built up in registers.
 """
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from losskit._cpu.compiler import jitable
@@ -70,6 +71,22 @@ def _columns(job: _Product, start: Any, stop: Any, _worker: Any) -> float:
     return 0.0
 
 
+def _whole_or_partial(columns_left: Vector, lanes: int) -> Iterator[Vector | None]:
+    """Emit a loop's body in two branches, with the `count` for that branch's loads and stores.
+
+    Only a partial vector gets a mask, since most processors are slow at masked loads and stores.
+    """
+    if VECTOR_BYTES == 64:
+        # With AVX-512 a mask costs less than the branch.
+        yield columns_left
+        return
+    with columns_left.builder.if_else((columns_left >= lanes).value) as (whole, partial):
+        with whole:
+            yield None
+        with partial:
+            yield columns_left
+
+
 def _pack(
     job: _Product, panel: Pointer, vectors: int, top: Vector, depth: Vector, column: Vector
 ) -> None:
@@ -77,9 +94,8 @@ def _pack(
     with when(~job.right_is_transposed), loop(0, depth) as step:
         for n in range(vectors):
             source = job.right + ((top + step) * job.columns + column + n * lanes)
-            (panel + (step * vectors + n) * lanes).store(
-                source.load(lanes, job.columns - column - n * lanes)
-            )
+            for count in _whole_or_partial(job.columns - column - n * lanes, lanes):
+                (panel + (step * vectors + n) * lanes).store(source.load(lanes, count))
 
     with when(job.right_is_transposed), loop(0, column.like(vectors)) as vector:
         # Lanes past the last column repeat it, and are never stored.
@@ -108,12 +124,17 @@ def _block(
     step_pitch = select(job.left_is_transposed, job.rows, 1)
     # Rows past the last repeat it, and store the same result again.
     own = [smaller(row + n, job.rows - 1) for n in range(height)]
-    places = [(n, v) for n in range(height) for v in range(vectors)]
-    results = [job.result + (own[n] * job.columns + column + v * lanes) for n, v in places]
-    counts = [job.columns - column - v * lanes for _, v in places]
-    sums = [Variable(as_vector(row.builder, 0, panel.dtype, lanes)) for _ in places]
+    results = [job.result + (number * job.columns + column) for number in own]
+    zeros = as_vector(row.builder, 0, panel.dtype, lanes)
+    sums = {(n, v): Variable(zeros) for n in range(height) for v in range(vectors)}
+
+    def each_sum() -> Iterator[tuple[Variable, Pointer, Vector | None]]:
+        for v in range(vectors):
+            for count in _whole_or_partial(job.columns - column - v * lanes, lanes):
+                yield from ((sums[n, v], results[n] + v * lanes, count) for n in range(height))
+
     with when(job.adds | (top > 0)):
-        for total, result, count in zip(sums, results, counts, strict=True):
+        for total, result, count in each_sum():
             total.set(result.load(lanes, count))
 
     with loop(0, depth) as step:
@@ -121,7 +142,7 @@ def _block(
         lefts = [
             (job.left + (number * row_pitch + (top + step) * step_pitch)).load() for number in own
         ]
-        for total, (n, v) in zip(sums, places, strict=True):
+        for (n, v), total in sums.items():
             total.set(fma(lefts[n], rights[v], total.get()))
-    for total, result, count in zip(sums, results, counts, strict=True):
+    for total, result, count in each_sum():
         result.store(total.get(), count)
