@@ -169,3 +169,39 @@ def test_kernels_leave_the_threads_subnormals_as_they_were():
     lk.sigmoid(logits), lk.softmax(logits)
     assert np.float32(1e-30) * np.float32(1e-10) > 0
     assert (lk.mae(np.full(1_000_000, 1e-40, np.float32), 0 * logits, reduction="none") > 0).all()
+
+
+INTERRUPTS = {
+    "importing": """
+        class Interrupt:
+            def find_spec(self, name, *_):
+                if name == "numba.core.decorators":
+                    sys.meta_path.remove(self)
+                    signal.raise_signal(signal.SIGINT)
+        sys.meta_path.insert(0, Interrupt())
+    """,
+    "compiling": """
+        import numba
+        class Interrupt:
+            def find_spec(self, name, *_):
+                if name == "numba.np.arraymath":
+                    sys.meta_path.remove(self)
+                    signal.raise_signal(signal.SIGINT)
+        sys.meta_path.insert(0, Interrupt())
+    """,
+}
+
+
+@pytest.mark.parametrize("moment", INTERRUPTS)
+def test_a_call_works_after_ctrl_c_in_the_first(moment, tmp_path):
+    script = f"""
+        import signal
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        {INTERRUPTS[moment]}
+        try:
+            lk.mse([1.0], [3.0])
+        except KeyboardInterrupt:
+            print("interrupted")
+        print(lk.mse([1.0], [3.0]), signal.getsignal(signal.SIGINT) is signal.default_int_handler)
+    """
+    assert run(script, NUMBA_CACHE_DIR=str(tmp_path)) == ["interrupted", "4.0", "True"]
