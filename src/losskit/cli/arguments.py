@@ -1,17 +1,17 @@
 """Turn arguments into tables, layer sizes and checked paths."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from types import ModuleType
 
 from losskit._extras import require
 from losskit.experiments.dataset import Choices, Dataset, prepare
 from losskit.experiments.examples import example_table
+from losskit.tables.dialect import Dialect
 from losskit.tables.numerals import Mark
 from losskit.tables.reading import read_table
 from losskit.tables.records import BLANKS
-from losskit.tables.sources import Dialect
 from losskit.tables.table import Table
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "spaces": BLANKS, "space": BLANKS}
@@ -45,21 +45,21 @@ def dataset(
 
 
 def table(
-    data: Path | None,
+    data: Sequence[Path] | Path | None,
     example: str | None,
     form: Dialect,
     expected: Collection[str],
     keep_empty: bool = False,
 ) -> Table:
-    if data is not None and example is None:
+    if data and example is None:
         return read_table(data, form, expected, keep_empty)
-    if data is not None or example is None:
+    if data or example is None:
         raise ValueError("give either a DATA file or an example, such as --example game-pieces")
     return example_table(example)
 
 
-def target(given: str | None, data: Path | None) -> str:
-    if given is None and data is not None:
+def target(given: str | None, data: Sequence[Path] | Path | None) -> str:
+    if given is None and data:
         raise ValueError(
             "say which column holds the true answers with --target: a name, a number, or 'last'"
         )

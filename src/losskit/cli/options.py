@@ -5,7 +5,23 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
+from losskit.tables.dialect import STANDARD_INPUT
+
+
+def file(name: str) -> Path:
+    """Parses the name of a table. Help shows this function's name as the argument's type."""
+    return STANDARD_INPUT if name == "-" else Path(name)
+
+
 Data = Annotated[Path | None, Argument(metavar="DATA", help="A CSV, TSV or Parquet file.")]
+DataFiles = Annotated[
+    list[Path] | None,
+    Argument(
+        metavar="DATA...",
+        parser=file,
+        help="CSV, TSV, Parquet, .xlsx or .gz files, read as one table. - is standard input.",
+    ),
+]
 Model = Annotated[Path, Argument(metavar="MODEL", help="A file from losskit train.")]
 Example = Annotated[
     Literal["quadrants", "xor", "game-pieces", "flywheel"] | None,
@@ -27,7 +43,17 @@ Header = Annotated[
     bool | None, Option(help="Whether a row names the columns. Found out if not given.")
 ]
 Missing = Annotated[
-    list[str] | None, Option(metavar="TEXT", help="A further spelling of a gap. May be repeated.")
+    list[str] | None,
+    Option(metavar="TEXT", help="A further spelling of a missing value. May be repeated."),
+]
+Sheet = Annotated[
+    str | None, Option(metavar="NAME", help="A workbook's sheet: a name, or a number from 1.")
+]
+SkipBadRows = Annotated[
+    bool, Option("--skip-bad-rows", help="Leave out malformed rows, and list their lines.")
+]
+CarryForward = Annotated[
+    bool | None, Option(help="Whether an empty cell repeats the last reading above it.")
 ]
 
 Target = Annotated[

@@ -1,6 +1,6 @@
 """The one reader behind every command: load a file, and leave out the rows that are no data."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -22,12 +22,16 @@ _SENTENCE = r"\s*\S+\s+\S+\s+\S.*|.*:( .*)?"
 
 
 def read_table(
-    path: Path, dialect: Dialect, expected: Collection[str] = (), keep_empty: bool = False
+    paths: Sequence[Path] | Path,
+    dialect: Dialect,
+    expected: Collection[str] = (),
+    keep_empty: bool = False,
 ) -> Table:
     """`expected` holds column names that the caller hopes for, which help to find the header.
 
     `keep_empty` keeps rows of empty cells between others, so that rows keep their places.
     """
+    (path,) = [paths] if isinstance(paths, Path) else paths
     with naming(path):
         database = connect()
         table = tidied(database, path, load(database, path, dialect, expected), dialect, keep_empty)

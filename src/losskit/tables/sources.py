@@ -5,7 +5,6 @@ import glob
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
@@ -14,6 +13,7 @@ from typing import NamedTuple, TextIO
 
 import duckdb
 
+from losskit.tables.dialect import Dialect
 from losskit.tables.header import find_header
 from losskit.tables.labels import fold
 from losskit.tables.numerals import Mark, quoted
@@ -23,20 +23,6 @@ MOST_COLUMNS, MOST_CELLS, MOST_BYTES = 5_000, 500_000_000, 4 * 10**9
 _SAMPLE_LINES, _SAMPLE_CHARACTERS = 300, 300_000
 _COPIED_CHARACTERS = 1 << 18
 _NOT_TEXT = {".xlsx", ".xls", ".ods", ".numbers", ".zip", ".gz", ".json", ".safetensors"}
-
-
-@dataclass(frozen=True)
-class Dialect:
-    """What a user can say about a file. None leaves it to be found out."""
-
-    encoding: str = "utf-8"
-    separator: str | None = None
-    decimal: Mark | None = None
-    header: bool | None = None
-    # Further spellings of a gap.
-    missing: tuple[str, ...] = ()
-    # Whether 1.234 is ambiguous whatever the file looks like.
-    doubts_points: bool = False
 
 
 class Source(NamedTuple):
