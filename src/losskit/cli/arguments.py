@@ -34,7 +34,7 @@ def dialect(
 
 
 def dataset(
-    data: Path | None,
+    data: Sequence[Path] | None,
     example: str | None,
     form: Dialect,
     choices: Choices,
@@ -78,7 +78,7 @@ def check_momentum(momentum: float, optimizer: str) -> None:
         raise ValueError("--momentum is for --optimizer sgd: Adam has a momentum of its own")
 
 
-def check_outputs(outputs: list[Path | None], inputs: list[Path | None]) -> None:
+def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path | None]) -> None:
     """Refuse before the work is done, not after."""
     taken = [path for path in inputs if path is not None]
     for path in filter(None, outputs):

@@ -3,10 +3,13 @@ from typing import Annotated
 from typer import Option
 
 from losskit.cli import console, options
+from losskit.cli.reading import reads_tables
+from losskit.tables.dialect import Dialect
 
 
+@reads_tables
 def compare(
-    data: options.Data = None,
+    data: options.DataFiles = None,
     target: options.Target = None,
     example: options.Example = None,
     report: options.Report = None,
@@ -27,11 +30,8 @@ def compare(
     category: options.Category = None,
     holdout: options.Holdout = 0.2,
     seed: options.Seed = 0,
-    encoding: options.Encoding = "utf-8",
-    separator: options.Separator = None,
-    decimal: options.Decimal = None,
-    header: options.Header = None,
-    missing: options.Missing = None,
+    *,
+    dialect: Dialect,
     as_json: options.Json = False,
 ) -> None:
     """Race the suitable losses on one network. It starts normally, then confidently wrong."""
@@ -42,13 +42,12 @@ def compare(
     from losskit.experiments.dataset import Choices
 
     arguments.check_momentum(momentum, optimizer)
-    arguments.check_outputs([report], [data])
+    arguments.check_outputs([report], data or [])
     reports, sizes = report and arguments.reports(), arguments.layer_sizes(hidden)
     choices = Choices(
         arguments.target(target, data), task, columns or (), drop or (), category or ()
     )
-    form = arguments.dialect(encoding, separator, decimal, header, missing)
-    dataset = arguments.dataset(data, example, form, choices, holdout, seed)
+    dataset = arguments.dataset(data, example, dialect, choices, holdout, seed)
     if dataset.target.classes and goal is not None and goal > 1:
         raise ValueError(f"--goal is an accuracy from 0 to 1: for {goal:g}%, pass {goal / 100:g}")
     if not as_json:

@@ -8,8 +8,7 @@ from typer import Argument, Option
 from losskit.tables.dialect import STANDARD_INPUT
 
 
-def file(name: str) -> Path:
-    """Parses the name of a table. Help shows this function's name as the argument's type."""
+def table_path(name: str) -> Path:
     return STANDARD_INPUT if name == "-" else Path(name)
 
 
@@ -17,8 +16,8 @@ Data = Annotated[Path | None, Argument(metavar="DATA", help="A CSV, TSV or Parqu
 DataFiles = Annotated[
     list[Path] | None,
     Argument(
-        metavar="DATA...",
-        parser=file,
+        metavar="DATA",
+        parser=table_path,
         help="CSV, TSV, Parquet, .xlsx or .gz files, read as one table. - is standard input.",
     ),
 ]

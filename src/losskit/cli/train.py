@@ -5,12 +5,15 @@ from typing import Annotated, Literal
 from typer import Option
 
 from losskit.cli import console, options
+from losskit.cli.reading import reads_tables
+from losskit.tables.dialect import Dialect
 
 _Loss = Literal["cross_entropy", "binary_cross_entropy", "focal", "mse", "mae", "huber"]
 
 
+@reads_tables
 def train(
-    data: options.Data = None,
+    data: options.DataFiles = None,
     target: options.Target = None,
     output: Annotated[
         Path | None, Option("--output", "-o", metavar="MODEL", help="Where to save the model.")
@@ -35,11 +38,8 @@ def train(
     category: options.Category = None,
     holdout: options.Holdout = 0.2,
     seed: options.Seed = 0,
-    encoding: options.Encoding = "utf-8",
-    separator: options.Separator = None,
-    decimal: options.Decimal = None,
-    header: options.Header = None,
-    missing: options.Missing = None,
+    *,
+    dialect: Dialect,
     as_json: options.Json = False,
 ) -> None:
     """Train a small network on a table, and score it on held-out rows."""
@@ -51,13 +51,12 @@ def train(
     from losskit.nn.objectives import loss_name
 
     arguments.check_momentum(momentum, optimizer)
-    arguments.check_outputs([output, report], [data])
+    arguments.check_outputs([output, report], data or [])
     reports, sizes = report and arguments.reports(), arguments.layer_sizes(hidden)
     choices = Choices(
         arguments.target(target, data), task, columns or (), drop or (), category or ()
     )
-    form = arguments.dialect(encoding, separator, decimal, header, missing)
-    dataset = arguments.dataset(data, example, form, choices, holdout, seed)
+    dataset = arguments.dataset(data, example, dialect, choices, holdout, seed)
     if not as_json:
         console.show(summaries.dataset_summary(dataset))
 
