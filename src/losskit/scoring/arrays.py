@@ -46,6 +46,7 @@ def score(
             A single column is the chance of the second of two.
         logits: Whether the predictions are logits, and not probabilities.
         positive: The label whose chance a single column gives, if that is not 1, True or yes.
+            With a column for each of two classes, the one that average precision is for.
         task: Picked from the labels if not given.
 
     >>> round(score({"Note": 0.85, "Coral": 0.10, "Algae": 0.05}, "Note").log_loss, 4)
@@ -157,11 +158,11 @@ def _from_array(
     if width == 1 and names is None:
         sample = _sampled({0: Column("predictions", values[:, 0])}, truth)
         return values, choose(*sample, request).classes
-    if request.task == "regression" or request.positive is not None or not width:
-        raise ValueError(
-            "positive= and task='regression' need a single column of predictions, and no classes="
-        )
+    if request.task == "regression" or not width:
+        raise ValueError("task='regression' needs a single column of predictions, and no classes=")
     if width == 1 and names and len(names) == 2:
+        if request.positive is not None:
+            raise ValueError("a single column takes either positive= or classes=")
         return values, Classes([*names], from_one_column=True)
     if names is None and isinstance(truth[0], str):
         raise ValueError(
@@ -169,7 +170,7 @@ def _from_array(
         )
     if names is not None and (len(names) != width or width == 1):
         raise ValueError(f"classes has {len(names)} name(s), but predictions has {width} column(s)")
-    return values, Classes([*(names or map(str, range(width)))])
+    return values, Classes([*(names or map(str, range(width)))], positive=request.positive)
 
 
 def _spelling(label: Any) -> str:

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from losskit.scoring.words import keys_of
-from losskit.tables.labels import fold
+from losskit.tables.labels import fold, label_key
 from losskit.tables.names import listed
 from losskit.tables.numerals import GAPS
 
@@ -16,11 +16,26 @@ class Classes:
     Of those two, one may be None until a label gives its name.
     """
 
-    def __init__(self, names: list[str | None], from_one_column: bool = False) -> None:
+    def __init__(
+        self, names: list[str | None], from_one_column: bool = False, positive: str | None = None
+    ) -> None:
         if repeated := [name for name, count in Counter(names).items() if count > 1]:
             raise ValueError(f"there is more than one column for the class {repeated[0]!r}")
         self._names, self.from_one_column = list(names), from_one_column
         self._index()
+        self.positive = 1 if from_one_column else self._positive_of_two(positive)
+
+    def _positive_of_two(self, label: str | None) -> int | None:
+        """By default the class that sorts last, as 1, true and yes do."""
+        if label is None:
+            keys = [*map(label_key, self.names)]
+            return int(keys[1] >= keys[0]) if len(keys) == 2 else None
+        if len(self) != 2 or (number := self.number(label)) < 0:
+            raise ValueError(
+                f"the positive class {label!r} must be one of two, but the classes are "
+                f"{listed(self.names)}"
+            )
+        return number
 
     def _index(self) -> None:
         self._exact = {name: n for n, name in enumerate(self._names)}

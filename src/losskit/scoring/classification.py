@@ -1,7 +1,8 @@
 """Score predicted classes, in memory that does not grow with the rows."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import closing
 from functools import partial
 from itertools import chain
 
@@ -13,8 +14,10 @@ from losskit._numpy.categorical import cross_entropy_with_probs
 from losskit.scoring import calibration, distributions
 from losskit.scoring.blocks import Block, EvenSample, Wording, Worst, cache_sized, figures_of
 from losskit.scoring.classes import Classes
+from losskit.scoring.confusion import ratios
+from losskit.scoring.ranking import Ranking
 from losskit.scoring.results import FLOOR, LOSS_STEP, ClassScores, OneClass, WrongRow
-from losskit.scoring.temperature import best_temperature
+from losskit.scoring.temperature import Rows, best_temperature
 from losskit.tables.names import listed
 
 _CONFIDENCE_BINS, _LOSS_BINS = 10, 800
@@ -32,10 +35,16 @@ def score_classes(
     first = next(stream)
     is_one_chance = classes.from_one_column and not are_logits
     in_percent = is_one_chance and distributions.are_percentages(first.predictions)
-    by_class = partial(distributions.by_class, are_logits=are_logits, unit=100 if in_percent else 1)
+    unit = 100 if in_percent else 1
+    by_class = partial(distributions.by_class, are_logits=are_logits, unit=unit)
     tally = _Tally(classes, are_logits, wording)
-    for block in cache_sized(chain([first], stream)):
-        tally.add(block, by_class(block.predictions))
+    with closing(Ranking(are_logits)) as ranking:
+        for block in cache_sized(chain([first], stream)):
+            tally.add(block, by_class(block.predictions))
+            if (positive := classes.positive) is not None:
+                scores = distributions.ranked(block.predictions, positive, are_logits, unit)
+                ranking.add(scores, block.labels == positive)
+        ranking_scores = ranking.scores()
 
     def rows() -> Iterator[tuple[Array, Array]]:
         return ((by_class(block.predictions), block.labels) for block in cache_sized(blocks))
@@ -45,7 +54,7 @@ def score_classes(
     opening = first.predictions[:1000]
     if are_logits and len(opening) > 1 and distributions.add_up(opening).all():
         notes.append(f"These look like probabilities, not logits: leave out {wording.logits}?")
-    return tally.result(rows, notes)
+    return tally.result(rows, *ranking_scores, notes)
 
 
 class _Tally:
@@ -56,6 +65,8 @@ class _Tally:
         self._by_class = np.zeros((count, 5))
         self._by_confidence, self._by_loss = np.zeros((_CONFIDENCE_BINS, 3)), np.zeros(_LOSS_BINS)
         self._confusion = np.zeros((count, count)) if count <= _MOST_CONFUSED_CLASSES else None
+        # Rows by predicted class, where there is no confusion matrix to tell.
+        self._predicted = np.zeros(count)
         self._sample = EvenSample(max(min(_SAMPLE_ROWS, _SAMPLE_CELLS // count), 1))
         self._worst = Worst()
         self._floored_loss, self._renormalised, self._impossible = 0.0, 0, 0
@@ -71,6 +82,8 @@ class _Tally:
         tables = self._by_class, self._by_confidence, self._by_loss, self._confusion
         sizes = len(self._classes), _CONFIDENCE_BINS, _LOSS_BINS
         launch.tally(labels, scores, tables, sizes, LOSS_STEP)
+        if self._confusion is None:
+            np.add.at(self._predicted, tops.astype(np.int64), 1.0)
         self._sample.add(predictions, labels)
 
         if (largest := losses.max()) == math.inf:
@@ -103,7 +116,11 @@ class _Tally:
             raise ValueError(f"{wording.place(block.places[row])}: {fault}")
 
     def result(
-        self, rows: Callable[[], Iterable[tuple[Array, Array]]], notes: list[str]
+        self,
+        rows: Rows,
+        roc_auc: float | None,
+        average_precision: float | None,
+        notes: list[str],
     ) -> ClassScores:
         names, bins = self._classes.names, calibration.bins_of(self._by_confidence)
         count, right, loss, squares, brier = self._by_class.sum(axis=0).tolist()
@@ -132,14 +149,14 @@ class _Tally:
             # For two classes the custom is (p - y)^2 of one of them.
             brier_score=brier / count / (2 if len(names) == 2 else 1),
             accuracy=right / count,
+            positive=None if self._classes.positive is None else names[self._classes.positive],
+            roc_auc=roc_auc,
+            average_precision=average_precision,
             calibration_error=calibration.calibration_error(bins),
             chance_calibration_error=calibration.chance_calibration_error(bins),
             temperature=temperature if possible else math.inf,
             tempered_log_loss=tempered / possible if possible else math.inf,
-            classes={
-                name: OneClass(int(own), *((hits / own, total / own) if own else (None, None)))
-                for name, (own, hits, total, *_) in zip(names, self._by_class.tolist(), strict=True)
-            },
+            classes=dict(zip(names, self._each_class(), strict=True)),
             reliability=bins,
             worst_rows=[
                 WrongRow(place, names[label], math.exp(-size), names[top], confidence, size)
@@ -148,6 +165,14 @@ class _Tally:
             notes=notes,
             confusion=None if self._confusion is None else self._confusion.astype(np.int64),
             loss_histogram=self._by_loss.astype(np.int64),
+        )
+
+    def _each_class(self) -> Iterator[OneClass]:
+        rows, right, loss = self._by_class.T[:3]
+        predicted = self._predicted if self._confusion is None else self._confusion.sum(axis=0)
+        recall, precision = ratios(right, rows), ratios(right, predicted)
+        return map(
+            OneClass, rows.astype(int).tolist(), recall, ratios(loss, rows), precision, recall
         )
 
 

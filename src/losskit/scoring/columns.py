@@ -30,11 +30,9 @@ def choose(columns: dict[int, Column], labels: list[str], request: Request) -> C
     if group is None and request.is_chosen and len(columns) > 1:
         group = {key: column.name for key, column in columns.items()}
     if group is not None and len(group) > 1:
-        if request.positive is not None:
-            raise ValueError(f"{request.wording.positive} is for a single column of predictions")
         if request.logits and not request.is_chosen:
             refuse_strangers(columns, group, labels, request)
-        return Choice(list(group), Classes([*group.values()]))
+        return Choice(list(group), Classes([*group.values()], positive=request.positive))
     key = single_column(columns, labels, request) if group is None else next(iter(group))
     positive = group[key] if group and request.positive is None else request.positive
     names = [None, positive] if positive is not None else answers(columns[key], labels, request)

@@ -50,6 +50,17 @@ def by_class(predictions: Array, are_logits: bool, unit: float) -> Array:
     return both
 
 
+def ranked(predictions: Array, positive: int, are_logits: bool, unit: float) -> Array:
+    """For two classes, the positive one's logit or probability, with no rounding to add ties."""
+    if predictions.shape[1] == 1:
+        return predictions[:, 0] if unit == 1 else predictions[:, 0] / unit
+    own, other = predictions[:, positive], predictions[:, 1 - positive]
+    if are_logits:
+        with np.errstate(over="ignore"):
+            return np.subtract(own, other, dtype=float)
+    return own if predictions.max() < 2 else own / np.where(own + other > 10, 100, 1)
+
+
 def fault_of(row: Array, names: list[str], are_logits: bool, logits_option: str) -> str:
     """Why a row was refused."""
     cure = f"For logits, pass {logits_option}"

@@ -13,11 +13,15 @@ LOSS_STEP = 0.05
 
 @dataclass(frozen=True)
 class OneClass:
-    """The rows whose label is this class. Without any, the figures are None."""
+    """The rows whose label is this class. A figure of no rows is None."""
 
     rows: int
     accuracy: float | None
     log_loss: float | None
+    # Of the rows predicted as this class, the fraction that are.
+    precision: float | None
+    # The usual name for `accuracy` within a class.
+    recall: float | None
 
 
 @dataclass(frozen=True)
@@ -74,6 +78,10 @@ class ClassScores(_Scores):
     perplexity: float
     brier_score: float
     accuracy: float
+    # With two classes: the one whose probability ranks the rows, and how well it does.
+    positive: str | None
+    roc_auc: float | None
+    average_precision: float | None
     calibration_error: float
     chance_calibration_error: float
     # 0 if ever sharper is ever better, and infinite if ever flatter is.

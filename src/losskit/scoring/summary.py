@@ -2,7 +2,7 @@
 
 import math
 
-from losskit._summary import Grid, Summary
+from losskit._summary import Grid, Summary, percent, proportion
 from losskit.scoring.results import FLOOR, ClassScores, NumberScores
 
 _MOST_CLASSES, _MOST_PLACES = 30, 10
@@ -33,11 +33,15 @@ def _figure(value: float | None) -> str:
     )
 
 
-def _percent(share: float | None) -> str:
-    """Only all of them is 100%."""
-    if share is None:
-        return "-"
-    return f"{share:.1%}" if share <= 0.999 or share == 1 else f"{min(share, 0.99999):.3%}"
+def _ranking(scores: ClassScores) -> list[list[str]]:
+    if scores.positive is None or scores.roc_auc is None:
+        return []
+    frequency = proportion(scores.classes[scores.positive].rows / scores.rows)
+    guessing = f"of {scores.positive!r}, for which guessing gives {frequency}"
+    return [
+        ["ROC AUC", proportion(scores.roc_auc), "guessing gives 0.5"],
+        ["Average precision", proportion(scores.average_precision), guessing],
+    ]
 
 
 def _overall(scores: ClassScores, unit: str) -> Summary:
@@ -52,7 +56,8 @@ def _overall(scores: ClassScores, unit: str) -> Summary:
         ["Log loss of guessing", _figure(scores.baseline_log_loss), "by the class frequencies"],
         ["Perplexity", _figure(scores.perplexity), ""],
         ["Brier score", _figure(scores.brier_score), ""],
-        ["Accuracy", _percent(scores.accuracy), f"the commonest class has {_percent(commonest)}"],
+        ["Accuracy", percent(scores.accuracy), f"the commonest class has {percent(commonest)}"],
+        *_ranking(scores),
         [
             "Calibration error",
             _figure(scores.calibration_error),
@@ -75,7 +80,8 @@ def _overall(scores: ClassScores, unit: str) -> Summary:
 def _temperature(scores: ClassScores) -> tuple[str, str]:
     temperature = scores.temperature
     if temperature == 0:
-        return "none", "no row is wrong, so sharper is always better"
+        but = " but those with a probability of 0" * bool(scores.impossible_rows)
+        return "none", f"every row is right{but}, so sharper is always better"
     if temperature == math.inf:
         return "none", "no temperature does better than equal probabilities"
     verdict = "overconfident: " if temperature > _NEAR_ONE else ""
@@ -89,11 +95,14 @@ def _by_class(scores: ClassScores) -> Summary:
     if left_out := max(len(classes) - _MOST_CLASSES, 0):
         classes = sorted(classes, key=lambda item: -(item[1].log_loss or 0))[:_MOST_CLASSES]
     rows = [
-        [name, f"{own.rows:,}", _percent(own.accuracy), _figure(own.log_loss)]
+        [name, f"{own.rows:,}", percent(own.precision), percent(own.recall), _figure(own.log_loss)]
         for name, own in classes
     ]
     rest = [f"{left_out:,} classes with a lower loss are left out. --json has them all."]
-    return [Grid(["Class", "Rows", "Accuracy", "Log loss"], rows, 1), *rest[: bool(left_out)]]
+    return [
+        Grid(["Class", "Rows", "Precision", "Recall", "Log loss"], rows, 1),
+        *rest[: bool(left_out)],
+    ]
 
 
 def _wrong_rows(scores: ClassScores, unit: str) -> Summary:
