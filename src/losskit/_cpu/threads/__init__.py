@@ -4,11 +4,13 @@ A job is cut into shares whose boundaries depend on its shape alone. Their total
 order, so no result depends on the number of threads.
 """
 
+import math
 import os
 from functools import cache
 from typing import TYPE_CHECKING
 
 from losskit._cpu.forking import compiling
+from losskit._cpu.threads.quota import cpu_quota
 
 if TYPE_CHECKING:
     from losskit._cpu.threads.pool import Pool
@@ -27,7 +29,7 @@ ALONE: Team = (0, 1)
 
 
 def team_for(cost: int) -> Team:
-    """The threads for a job of this cost, within the CPU affinity and `OMP_NUM_THREADS`."""
+    """The threads for a job of this cost, within the CPU affinity, quota and `OMP_NUM_THREADS`."""
     # OpenMP allows a list, with one count for each level of nesting.
     requested = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     return team_within(int(requested) if requested.isdecimal() else MOST_THREADS, cost)
@@ -35,7 +37,7 @@ def team_for(cost: int) -> Team:
 
 def team_within(most_threads: int, cost: int) -> Team:
     cpus = allowed_cpus()
-    threads = min(len(cpus), cost // _THREAD_COST, most_threads, MOST_THREADS)
+    threads = min(len(cpus), cost // _THREAD_COST, most_threads, _quota_threads())
     team: Team = _pool_on(cpus).team(max(threads, 1))
     return team
 
@@ -44,6 +46,12 @@ def allowed_cpus() -> frozenset[int]:
     if hasattr(os, "sched_getaffinity"):
         return frozenset(os.sched_getaffinity(0))
     return frozenset(range(os.cpu_count() or 1))
+
+
+@cache
+def _quota_threads() -> int:
+    """More threads would spend a container's quota early, and then all be stopped for a while."""
+    return math.ceil(min(cpu_quota(), MOST_THREADS))
 
 
 @cache

@@ -28,8 +28,9 @@ from losskit._cpu.threads.sharing import RUN_TEAM
 from losskit._cpu.threads.work import THREADS, lay_out, take_shares, total_of
 
 # Words of a pool's state. GATE counts the workers inside the current job, plus OPEN while more
-# may enter. NAP is a lock that is never released, to sleep on.
-_RUN, _BUSY, _GATE, _WORK, _NAP, _SEATS = range(6)
+# may enter. The caller sets WAITING before it sleeps on the lock DONE. A worker that clears
+# WAITING must release DONE.
+_RUN, _BUSY, _GATE, _WORK, _WAITING, _DONE, _SEATS = range(7)
 _OPEN = 1 << 32
 # Words of one worker's seat.
 _POOL, _NUMBER, _WAKE, _IDLE, _SEAT_WORDS = range(5)
@@ -37,9 +38,8 @@ _POOL, _NUMBER, _WAKE, _IDLE, _SEAT_WORDS = range(5)
 # A worker polls for some tens of microseconds before it sleeps, since jobs come in bursts.
 _WORKER_POLLS = 4000
 # The caller polls for about as long as a share takes. After that a worker has probably lost its
-# core, and sleeping offers it the caller's.
+# core, and the caller sleeps until the last worker wakes it.
 _CALLER_POLLS = 100_000
-_NAP_MICROSECONDS = 20
 
 
 def _run(address: int, threads: int, task: int, job: int, units: int, share: int) -> float:
@@ -64,7 +64,10 @@ def _run(address: int, threads: int, task: int, job: int, units: int, share: int
         while observe(pool, _GATE):
             polls += 1
             if polls > _CALLER_POLLS:
-                acquire(read(pool, _NAP), _NAP_MICROSECONDS)
+                exchange(pool, _WAITING, 1)
+                # The last worker may have left just now. If it saw the flag, take its wake-up.
+                if observe(pool, _GATE) or not exchange(pool, _WAITING, 0):
+                    acquire(read(pool, _DONE), -1)
         exchange(pool, _BUSY, 0)
     return total_of(work)
 
@@ -79,7 +82,8 @@ def _serve(address: int) -> None:
         if fetch_add(pool, _GATE, 1) >= _OPEN:
             take_shares(words_at(read(pool, _WORK)), worker)
         exchange(seat, _IDLE, 1)
-        fetch_add(pool, _GATE, -1)
+        if fetch_add(pool, _GATE, -1) == 1 and exchange(pool, _WAITING, 0):
+            release(read(pool, _DONE))
 
 
 @cache
@@ -111,7 +115,7 @@ class Pool:
         self._address: int = _allocate(words, 8)
         self._state = (ctypes.c_int64 * words).from_address(self._address)
         self._state[_RUN] = _native(_run, RUN_TEAM)
-        self._state[_NAP] = _held_lock()
+        self._state[_DONE] = _held_lock()
         self._threads = 1
         self._placement = Placement(cpus)
         self._growing = threading.Lock()
