@@ -45,6 +45,7 @@ def large_jobs():
 def test_results_are_bit_identical_for_any_thread_count(monkeypatch):
     # More threads than most test machines have cores.
     monkeypatch.setattr(threads, "allowed_cpus", lambda: frozenset(range(7)))
+    monkeypatch.setattr(threads, "_quota_threads", lambda: 7)
     for loss, *inputs in large_jobs():
         results = []
         for count in "1237":
@@ -93,6 +94,7 @@ def test_thread_limits_are_respected():
     script = """
         lk.mse(x[:9], x[:9])
         import scipy.linalg
+        lk._cpu.threads._quota_threads = lambda: 2
         cpus, before = os.sched_getaffinity(0), thread_count()
         os.environ["OMP_NUM_THREADS"] = "1"
         work(); print(thread_count() - before)
@@ -158,9 +160,11 @@ def test_a_damaged_cache_is_compiled_past(tmp_path):
 
 @pytest.mark.parametrize("extra", ["torch", "transformers", "sklearn"])
 def test_a_missing_extra_is_named(extra, monkeypatch):
+    if extra == "transformers":
+        pytest.importorskip("torch")
     monkeypatch.setitem(sys.modules, extra, None)
     monkeypatch.delitem(sys.modules, f"losskit.{extra}", raising=False)
-    with pytest.raises(ModuleNotFoundError, match=rf"pip install '\.\[{extra}\]'"):
+    with pytest.raises(ModuleNotFoundError, match=rf'pip install "\.\[{extra}\]"'):
         __import__(f"losskit.{extra}")
 
 

@@ -7,6 +7,6 @@ def require(feature: str, extra: str, *modules: str) -> None:
     for module in modules:
         if find_spec(module) is None:
             raise ModuleNotFoundError(
-                f"{feature} needs {module}: in a clone of losskit, run pip install '.[{extra}]'",
+                f'{feature} needs {module}: in a clone of losskit, run pip install ".[{extra}]"',
                 name=module,
             )

@@ -9,8 +9,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import typer
-
 from losskit.cli.console import tell
 
 
@@ -20,27 +18,33 @@ def with_plain_errors(command: Callable[..., None]) -> Callable[..., None]:
         if isinstance(sys.stdout, io.TextIOWrapper):
             # A name that the console has no letters for is no reason to stop.
             sys.stdout.reconfigure(errors="backslashreplace")
-        try:
-            with _announcing_compilation():
-                command(**arguments)
+        with plain_errors(), _announcing_compilation():
+            command(**arguments)
             sys.stdout.flush()
-            return
-        except BrokenPipeError:
-            raise
-        except OSError as error:
-            tell(f"Error: {_cause_of(error)}")
-        except RuntimeError as error:
-            # DuckDB answers Ctrl-C with an error of its own.
-            if str(error) == "Query interrupted":
-                raise KeyboardInterrupt from None
-            raise
-        except (ValueError, ModuleNotFoundError) as error:
-            tell(f"Error: {error}")
-        except MemoryError:
-            tell("Error: there is not enough memory: use fewer rows, columns or hidden units")
-        raise typer.Exit(1)
 
     return run
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    try:
+        yield
+        return
+    except BrokenPipeError:
+        # The reader has all that it wants.
+        pass
+    except OSError as error:
+        tell(f"Error: {_cause_of(error)}")
+    except RuntimeError as error:
+        # DuckDB answers Ctrl-C with an error of its own.
+        if str(error) == "Query interrupted":
+            raise KeyboardInterrupt from None
+        raise
+    except (ValueError, ModuleNotFoundError) as error:
+        tell(f"Error: {error}")
+    except MemoryError:
+        tell("Error: there is not enough memory: use fewer rows, columns or hidden units")
+    raise SystemExit(1)
 
 
 def _cause_of(error: OSError) -> str:
