@@ -77,7 +77,7 @@ def with_parameters(value):
         (lambda: untrained([number("x")], map(str, range(2001))), "2,001 names"),
         (lambda: untrained([number("é" * 2001)]), "4,002 bytes"),
         (lambda: untrained([number("x", 1e305)]), "change its unit"),
-        (lambda: untrained([category("c", "1", "1.0")]), "two spellings"),
+        (lambda: untrained([category("c", "a b", "a  b")]), "two spellings"),
         (lambda: with_parameters(np.nan), "no finite float32"),
         (lambda: with_parameters(1e15), "could overflow"),
     ],
@@ -122,7 +122,6 @@ class Robot {
   void runIntake() { System.out.println("intake"); }
   public static void main(String[] arguments) {
     var robot = new Robot();
-    robot.robotInit();
     robot.robotPeriodic();
   }
 """

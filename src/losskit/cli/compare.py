@@ -2,7 +2,7 @@ from typing import Annotated
 
 from typer import Option
 
-from losskit.cli import console, options
+from losskit.cli import column_options, console, options
 from losskit.cli.reading import reads_tables
 from losskit.tables.dialect import Dialect
 
@@ -28,6 +28,10 @@ def compare(
     columns: options.Columns = None,
     drop: options.Drop = None,
     category: options.Category = None,
+    include: column_options.Include = None,
+    keep_labels: column_options.KeepLabels = None,
+    merge_labels: column_options.MergeLabels = None,
+    keep_outliers: column_options.KeepOutliers = None,
     holdout: options.Holdout = 0.2,
     seed: options.Seed = 0,
     *,
@@ -45,7 +49,15 @@ def compare(
     arguments.check_outputs([report], data or [])
     reports, sizes = report and arguments.reports(), arguments.layer_sizes(hidden)
     choices = Choices(
-        arguments.target(target, data), task, columns or (), drop or (), category or ()
+        arguments.target(target, data),
+        task,
+        columns or (),
+        drop or (),
+        category or (),
+        include or (),
+        keep_labels or (),
+        merge_labels or (),
+        keep_outliers or (),
     )
     dataset = arguments.dataset(data, example, dialect, choices, holdout, seed)
     if dataset.target.classes and goal is not None and goal > 1:

@@ -1,7 +1,5 @@
 """From a table to a network's inputs and targets, with some rows held out."""
 
-from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -12,31 +10,15 @@ from losskit.experiments.splitting import duplicate_groups, split
 from losskit.tables.encoding import Category, Column, Feature, Number, Target, encode
 from losskit.tables.labels import Labels
 from losskit.tables.names import listed
-from losskit.tables.roles import (
-    RISING_TIME,
-    ROW_NUMBER,
-    Role,
-    chosen_columns,
-    input_role,
-    target_values,
-)
+from losskit.tables.roles import Role
+from losskit.tables.selection import Choices as Choices
+from losskit.tables.selection import select
 from losskit.tables.table import Table
 
 MOST_INPUTS, MOST_ENCODED_NUMBERS = 10_000, 1_000_000_000
 _FEWEST_ROWS_TO_SPLIT = 20
 _RARE_CLASS_ROWS = 10
 _VALIDATION_FRACTION = 0.15
-
-
-@dataclass(frozen=True)
-class Choices:
-    """What the user has said about the columns."""
-
-    target: str
-    task: str | None = None
-    columns: Sequence[str] = ()
-    drop: Sequence[str] = ()
-    categories: Sequence[str] = ()
 
 
 class Part(NamedTuple):
@@ -83,9 +65,7 @@ class Dataset:
 
 def prepare(table: Table, choices: Choices, holdout: float, seed: int) -> Dataset:
     """Scales, fills and categories come from the training rows alone."""
-    target_column = table.column(choices.target)
-    truth, reason = target_values(table, target_column, choices.task)
-    roles = _roles(table, choices, target_column)
+    target_column, truth, reason, roles = select(table, choices)
     columns = [role.values for role in roles.values() if role.values is not None]
     notes = [*table.notes, *_class_notes(truth)]
 
@@ -111,7 +91,7 @@ def prepare(table: Table, choices: Choices, holdout: float, seed: int) -> Datase
     return Dataset(
         features,
         target,
-        "as asked" if choices.task else reason,
+        reason,
         Part(encode(features, columns, training), values[training]),
         Part(encode(features, columns, held), values[held]) if len(held) else None,
         np.isin(training, validation),
@@ -119,35 +99,6 @@ def prepare(table: Table, choices: Choices, holdout: float, seed: int) -> Datase
         notes,
         table.has_decimal_commas,
     )
-
-
-def _roles(table: Table, choices: Choices, target_column: int) -> dict[int, Role]:
-    chosen, dropped, categories = (
-        chosen_columns(table, given)
-        for given in (choices.columns, choices.drop, choices.categories)
-    )
-    roles = {}
-    for n, name in enumerate(table.names):
-        if n == target_column:
-            continue
-        if n in dropped or (chosen and n not in chosen | categories):
-            roles[n] = Role(name, None, "as asked")
-        else:
-            roles[n] = input_role(table, n, n in chosen, n in categories)
-    if all(role.values is None for role in roles.values()):
-        # With nothing else to learn from, a rising column is the x of a curve.
-        rising = [n for n, role in roles.items() if role.reason in (ROW_NUMBER, RISING_TIME)]
-        roles |= {n: input_role(table, n, True, False) for n in rising}
-    used = [role.name for role in roles.values() if role.values is not None]
-    if not used:
-        reasons = "; ".join(f"{role.name!r}: {role.reason}" for role in list(roles.values())[:5])
-        cure = f" ({reasons}): name some with --columns" if roles else ": is --separator needed?"
-        raise ValueError(f"{table.path} has no column to learn from{cure}")
-    # Predictions find their columns by name.
-    occurrences = Counter(table.names)
-    for name in (*used, table.names[target_column]):
-        table.refuse_repeated(name, occurrences[name])
-    return roles
 
 
 def _fit(role: Role, rows: Array) -> Feature:

@@ -12,6 +12,7 @@ from losskit.nn import Model
 from losskit.tables.encoding import Category, Column, Feature, encode
 from losskit.tables.names import listed
 from losskit.tables.numerals import is_numeral
+from losskit.tables.roles import spellings
 from losskit.tables.table import Table
 
 # Numbers encoded or written at once.
@@ -88,9 +89,9 @@ class Predictions:
                 )
 
         if isinstance(feature, Category):
-            labels = table.labels(column)
+            labels = spellings(table, column)
             unseen = labels.places_in(feature.names) < 0
-            names = listed(labels[unseen].present()) or "a gap"
+            names = listed(labels[unseen & ~labels.is_missing(feature.names)].present()) or "a gap"
             note(unseen, f"hold {names}, which training did not see. They count as an average row")
             return labels
         numbers = table.checked_numbers(column)

@@ -11,6 +11,7 @@ from losskit.export.plan import Plan, choices, gap_spellings
 from losskit.export.reserved import C_HEADERS, C_MACRO, C_WORDS
 from losskit.export.source import Source, render, shown, single
 from losskit.tables.encoding import FARTHEST
+from losskit.tables.labels import exact_only, tidy
 
 # Up to this offset, float readings are within about 1e-6 of a standard deviation.
 _FLOAT_OFFSET = 16
@@ -34,6 +35,8 @@ class _Enumeration:
     constants: list[str]
     keys: list[str]
     gaps: list[str]
+    # The spellings that are tried before the keys, each with its constant.
+    exact: dict[str, str]
 
 
 def prefix_for(stem: str) -> str:
@@ -67,7 +70,8 @@ def source(plan: Plan, prefix: str) -> Source:
     enumerations = _enumerations(plan, stems, constants)
 
     replacements = spellings.replacements(n for f, _, _ in plan.categories for n in f.names)
-    keys = [key for each in enumerations.values() for key in (*each.keys, *each.gaps)]
+    compositions = spellings.compositions(plan.exact_names) if plan.exact_names else []
+    keys = [key for each in enumerations.values() for key in (*each.keys, *each.gaps, *each.exact)]
     key_size = max((len(key.encode()) for key in keys), default=0) + _KEY_SLACK
     real = "float" if plan.offset <= _FLOAT_OFFSET else "double"
     text = render(
@@ -89,9 +93,12 @@ def source(plan: Plan, prefix: str) -> Source:
         labels=labels,
         enumerations=enumerations,
         replacements=replacements,
+        compositions=compositions,
         key_size=key_size,
     )
-    strings = [*keys, *(piece for pair in replacements for piece in pair)] if keys else []
+    strings = (
+        [*keys, *(piece for pair in replacements + compositions for piece in pair)] if keys else []
+    )
     flash, ram = footprint.of_c(plan, real, strings, key_size)
     return Source("C", text, flash, ram, members.renamed + constants.renamed)
 
@@ -101,9 +108,17 @@ def _enumerations(plan: Plan, stems: dict[int, str], scope: Scope) -> dict[int, 
     for category, place, _ in plan.categories:
         stem, names = stems[place], choices(category)
         constants = scope.claim_choices(names, partial(_constant, stem), f"{stem.upper()}_MISSING")
-        # No C string holds a NUL, so such a name gets a key that no text folds to.
-        keys = ["NUL" if "\0" in name else spellings.key_of(name) for name in names]
-        enumerations[place] = _Enumeration(stem, first, constants, keys, gap_spellings(category))
+        strict = set(exact_only(category.names))
+        # No text folds to the key "NUL", and no C string holds that character.
+        keys = ["NUL" if "\0" in n or n in strict else spellings.key_of(n) for n in names]
+        exact = {
+            tidy(n): c
+            for n, c in zip(names, constants, strict=True)
+            if n in strict and "\0" not in n
+        }
+        enumerations[place] = _Enumeration(
+            stem, first, constants, keys, gap_spellings(category), exact
+        )
         first += len(names)
     if first > _LAST_CATEGORY:
         raise ValueError(

@@ -8,13 +8,13 @@ from losskit.export.plan import Plan, choices
 
 # Bytes on a Cortex-M4F at -Os, with newlib-nano.
 _C_CODE, _C_CLASSES, _C_EXP, _C_DOUBLES, _C_TEXT = 1300, 400, 850, 2500, 2700
-_C_PER_LAYER, _C_PER_CATEGORY = 40, 100
+_C_PER_LAYER, _C_PER_CATEGORY, _C_EXACT = 40, 100, 400
 # Of RAM: the functions' frames, and what the library's expf adds with its errno.
 _C_FRAMES, _C_ERRNO = 300, 140
 _WORD = 4
 
 # Bytes of class files from javac 17, and of a 64-bit JVM's heap.
-_JAVA_CODE, _JAVA_CLASSES, _JAVA_TEXT = 7600, 2200, 4400
+_JAVA_CODE, _JAVA_CLASSES, _JAVA_TEXT, _JAVA_EXACT = 7600, 2200, 4400, 1000
 _JAVA_PER_LAYER, _JAVA_PER_COLUMN, _JAVA_PER_CATEGORY, _JAVA_PER_NAME = 60, 125, 2150, 70
 _JAVA_HEAP, _JAVA_OBJECT = 4000, 24
 
@@ -40,6 +40,7 @@ def of_c(plan: Plan, real: str, strings: list[str], key_size: int) -> tuple[int,
         + _C_EXP * has_exp
         + _C_DOUBLES * (real == "double")
         + _C_TEXT * bool(plan.categories)
+        + _C_EXACT * bool(plan.exact_names)
         + _C_PER_LAYER * len(plan.layers)
         + _C_PER_CATEGORY * len(plan.categories)
     )
@@ -61,6 +62,7 @@ def of_java(plan: Plan, table_bytes: int) -> tuple[int, int]:
         + _JAVA_CLASSES * bool(plan.target.classes)
         + _JAVA_PER_LAYER * len(plan.layers)
         + _JAVA_TEXT * bool(categories)
+        + _JAVA_EXACT * bool(plan.exact_names)
         + _JAVA_PER_CATEGORY * len(categories)
         + _JAVA_PER_COLUMN * len(columns)
         + _JAVA_PER_NAME * len(names)

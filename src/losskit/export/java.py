@@ -10,6 +10,7 @@ from losskit.export.plan import Plan, choices, gap_spellings
 from losskit.export.reserved import JAVA_TYPES, JAVA_WORDS
 from losskit.export.source import Source, packed, render, shown
 from losskit.tables.encoding import FARTHEST
+from losskit.tables.labels import exact_only
 
 _IDENTIFIER = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 # A string constant holds 65,535 bytes, and a line up to 100.
@@ -39,12 +40,14 @@ def source(plan: Plan, name: str, package: str | None) -> Source:
 
     # Fields differ in more than letter case, so types named after them do too.
     taken = {other.lower() for other in (*JAVA_TYPES, name)}
-    types, constants = {}, {}
+    types, constants, exact = {}, {}, {}
     for category, place, _ in plan.categories:
         stem = fields[place][0].upper() + fields[place][1:]
         types[place] = f"{stem}_Category" if stem.lower() in taken else stem
         scope = Scope(lambda constant: constant in ("MISSING", "UNSEEN"))
         constants[place] = scope.claim_choices(choices(category), _constant, "MISSING")
+        constant_of = dict(zip(choices(category), constants[place], strict=True))
+        exact[place] = [constant_of[own] for own in exact_only(category.names)]
         renamed += [(own, f"{types[place]}.{given}") for own, given in scope.renamed]
 
     tables = {
@@ -65,6 +68,7 @@ def source(plan: Plan, name: str, package: str | None) -> Source:
         labels=label_constants,
         types=types,
         constants=constants,
+        exact=exact,
         tables=tables,
     )
     table_bytes = sum(len(table) - _BLOCK_INDENT * table.count("\n") for table in tables.values())

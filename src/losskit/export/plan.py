@@ -10,8 +10,7 @@ from losskit import nn
 from losskit._cpu.launch import Array
 from losskit.export.trials import Trials, trials_for
 from losskit.tables.encoding import Category, Feature, Number, Target
-from losskit.tables.labels import label_key
-from losskit.tables.numerals import GAPS, NUMERIC_GAPS, is_numeral
+from losskit.tables.labels import exact_only, missing_spellings, tidy
 
 MOST_PARAMETERS = 2_000_000
 # A Java method holds 64 kB of code, and some have a line for each column or layer.
@@ -68,6 +67,11 @@ class Plan:
         return [Column(f, n, first) for f, n, first in self.columns if isinstance(f, Category)]
 
     @property
+    def exact_names(self) -> list[str]:
+        """The categories, of all columns, that only their own spelling finds."""
+        return [name for column in self.categories for name in exact_only(column.feature.names)]
+
+    @property
     def statuses(self) -> dict[str, str]:
         """A number has no confidence. The rest stay, so that callers survive new columns."""
         unused = () if self.target.classes else ("LOW_CONFIDENCE",)
@@ -120,9 +124,7 @@ def choices(category: Category) -> list[str]:
 
 
 def gap_spellings(category: Category) -> list[str]:
-    """As in a table, "none" is a gap among numbers, and can be a name among names."""
-    is_numeric = all(is_numeral(name) for name in category.names if name)
-    return sorted(NUMERIC_GAPS if is_numeric else GAPS)
+    return sorted(missing_spellings(category.names))
 
 
 def _check_sizes(network: nn.Network, features: tuple[Feature, ...], target: Target) -> None:
@@ -141,7 +143,7 @@ def _check_sizes(network: nn.Network, features: tuple[Feature, ...], target: Tar
                 f"the model has {count:,} {what}, and the limit for export is {most:,}: {cure}"
             )
     for feature in features:
-        if isinstance(feature, Category) and len({*map(label_key, feature.names)}) < feature.width:
+        if isinstance(feature, Category) and len({*map(tidy, feature.names)}) < feature.width:
             raise ValueError(f"{feature.name!r} has two spellings of one category: merge them")
 
 

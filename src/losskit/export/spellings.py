@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterable
 from decimal import Decimal
 
-from losskit.tables.labels import fold, label_key
+from losskit.tables.labels import fold, label_key, tidy
 
 # What spreadsheets and keyboards slip into any text.
 _STRAYS = {"\u00a0": " ", "\u3000": " ", "\u200b": "", "\ufeff": "", "\N{MINUS SIGN}": "-"}
@@ -34,8 +34,20 @@ def replacements(names: Iterable[str]) -> list[tuple[str, str]]:
             for cased in (letter, letter.upper(), letter.lower())
             for variant in (cased, unicodedata.normalize("NFD", cased))
         }
-    table = {piece: _folded(piece) for piece in pieces if not piece.isascii()} | _STRAYS
-    changes = [(piece, folded) for piece, folded in table.items() if piece != folded]
+    return _changes({piece: _folded(piece) for piece in pieces if not piece.isascii()} | _STRAYS)
+
+
+def compositions(names: Iterable[str]) -> list[tuple[str, str]]:
+    """How to `tidy` the letters beyond ASCII that `names` have. Longest first."""
+    table = {
+        unicodedata.normalize("NFD", letter): letter for name in names for letter in tidy(name)
+    }
+    table |= {stray: plain for stray, plain in _STRAYS.items() if not tidy(stray)}
+    return _changes(table)
+
+
+def _changes(table: dict[str, str]) -> list[tuple[str, str]]:
+    changes = [(piece, changed) for piece, changed in table.items() if piece != changed]
     return sorted(changes, key=lambda pair: (-len(pair[0]), pair))
 
 

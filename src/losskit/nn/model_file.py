@@ -16,8 +16,10 @@ from losskit._files import replacing
 from losskit.nn.model import Model
 from losskit.nn.network import Network
 from losskit.tables.encoding import Category, Feature, Number, Target
+from losskit.tables.labels import exact_only
 
-FORMAT_VERSION = 1
+# A model is saved as version 1 unless a reader of that version would get it wrong.
+FORMAT_VERSION = 1.1
 _KINDS: dict[str, type[Feature]] = {"number": Number, "category": Category}
 
 
@@ -25,7 +27,7 @@ def save(model: Model | Network, path: str | os.PathLike[str]) -> None:
     """Write `model`. A file that is already there is replaced whole or not at all."""
     model = Model(model) if isinstance(model, Network) else model
     description = {
-        "version": FORMAT_VERSION,
+        "version": FORMAT_VERSION if any(map(_needs_exact_match, model.features)) else 1,
         "activation": model.network.activation,
         "output": model.network.output,
         "features": [{"kind": feature.kind, **asdict(feature)} for feature in model.features],
@@ -59,6 +61,10 @@ def load(path: str | os.PathLike[str]) -> Model:
         f"{path} has format version {description['version']}, and this losskit reads up to "
         f"version {FORMAT_VERSION}: upgrade losskit"
     )
+
+
+def _needs_exact_match(feature: Feature) -> bool:
+    return isinstance(feature, Category) and bool(exact_only(feature.names))
 
 
 def _tensors(network: Network) -> dict[str, Array]:

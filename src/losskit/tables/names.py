@@ -7,6 +7,12 @@ IDENTIFIER_NAME = re.compile(
 )
 
 
+def has_word(name: str, words: re.Pattern[str]) -> bool:
+    """Whether one of the words of a name such as `matchTime` or `Match_Time` fits the pattern."""
+    found = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)
+    return any(words.fullmatch(word.lower()) for word in found)
+
+
 def listed(names: list[str], most: int = 5) -> str:
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(repr(name[:40]) for name in names[:most]) + more

@@ -1,31 +1,35 @@
-"""Decide what each column is for."""
+"""Decide what one column is for."""
 
 import re
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from losskit._cpu.launch import Array
+from losskit.tables.drift import DRIFT, ROW_NUMBER
 from losskit.tables.encoding import Column
-from losskit.tables.labels import Labels, fold
-from losskit.tables.names import IDENTIFIER_NAME
+from losskit.tables.labels import Labels, Settled, fold, label_key, settle
+from losskit.tables.names import IDENTIFIER_NAME, has_word, listed
 from losskit.tables.numerals import is_numeral
 from losskit.tables.table import Table
 
 MOST_CLASSES = 1000
-ROW_NUMBER, RISING_TIME = "a row number", "a time that only rises"
 # Up to this many whole numbers are taken for classes.
 _MOST_NUMBERED_CLASSES = 20
 # With up to this many names, a column is a category however few rows there are.
 _FEW_NAMES = 12
+_CONSTANT, _TIME = "the same in every row", "a date or time"
 
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _TIMESTAMP = re.compile(
     r"\d{4}[-/.]\d\d?[-/.]\d|\d[-/.] ?\d\d?[-/.] ?\d{4}|\d[-/]\d\d?[-/]\d\d|\d\d\.\d\d\.\d\d"
-    rf"|\d\d:\d\d|\d:\d\d[: ]|^\d{{8}}t\d|\d[-. ]+{_MONTH}[-, ]+\d|{_MONTH} \d+\w*,? \d"
+    rf"|\d\d:\d\d|\d:\d\d[: ]|\d[-. ]+{_MONTH}[-, ]+\d|{_MONTH} \d+\w*,? \d"
 )
-_TIME_NAME = re.compile(r"(?i)timestamp|(^|[\W_])(date|datetime|time|epoch|millis)($|[\W_])")
+_TIME_WORDS = re.compile("date|datetime|time|epoch|millis")
+
+# What the user has said of a column's similar spellings, if anything.
+SpellingRule: TypeAlias = Literal["keep", "merge"] | None
 
 
 class Role(NamedTuple):
@@ -34,6 +38,11 @@ class Role(NamedTuple):
     name: str
     values: Column | None
     reason: str = ""
+
+    @property
+    def is_clock(self) -> bool:
+        """Whether the column is left out because it tells when a row was written."""
+        return self.reason in (_TIME, DRIFT, ROW_NUMBER)
 
 
 def chosen_columns(table: Table, choices: Iterable[str]) -> set[int]:
@@ -47,13 +56,21 @@ def chosen_columns(table: Table, choices: Iterable[str]) -> set[int]:
     return columns
 
 
-def input_role(table: Table, column: int, is_chosen: bool, is_category: bool) -> Role:
-    """A column that the user chose is not left out on suspicion."""
+def spellings(table: Table, column: int) -> Labels:
+    """A column's labels as written, for `places_in` to match by a model's rule."""
+    return Labels.as_written(table.texts(column), table.stated_missing)
+
+
+def input_role(
+    table: Table, column: int, is_chosen: bool, is_category: bool, rule: SpellingRule
+) -> Role:
+    """A column that the user chose is not left out on suspicion. Notes go to the table."""
     name, numbers = table.names[column], table.numbers(column)
     finite, texts = numbers[np.isfinite(numbers)], int(np.isinf(numbers).sum())
-    if not finite.size + texts:
+    if not finite.size + texts and rule != "keep":
         return Role(name, None, "empty")
-    trusted = is_chosen or is_category
+    trusted = is_chosen or is_category or rule == "keep"
+    is_category |= rule == "keep" or (not rule and not texts and _has_versions(table, column))
     labels = table.labels(column) if texts or is_category else None
     # pandas and R write their row labels under no name.
     is_index = column == 0 and not table.is_named[0] and any(table.is_named)
@@ -66,20 +83,22 @@ def input_role(table: Table, column: int, is_chosen: bool, is_category: bool) ->
         names = labels.present()
         sample = names[:: 1 + len(names) // 200]
         if not trusted and 2 * sum(bool(_TIMESTAMP.search(fold(n))) for n in sample) > len(sample):
-            return Role(name, None, "a date or time")
+            return Role(name, None, _TIME)
         if not trusted and len(names) > max(_FEW_NAMES, (finite.size + texts) / 2):
             return Role(name, None, f"free text or an identifier, such as {names[0][:30]!r}")
-        if np.count_nonzero(labels.counts()) == 1:
-            return Role(name, None, "the same in every row")
-        return Role(name, labels)
+        _note_spellings(table, name, settled := _settled(table, column, rule))
+        if np.count_nonzero(settled.labels.counts()) == 1:
+            return Role(name, None, _CONSTANT)
+        return Role(name, settled.labels)
 
-    if not trusted and (reason := _suspicion(name, finite)):
-        return Role(name, None, reason)
-    cure = ". For a column of categories pass --category, or leave it out with --drop"
-    numbers = table.checked_numbers(column, cure)
-    if finite.size == len(table) and finite.min() == finite.max():
-        return Role(name, None, "the same in every row")
-    return Role(name, numbers)
+    if not trusted and _is_timestamp(name, finite):
+        return Role(name, None, _TIME)
+    hint = ". For a column of categories pass --category, or leave it out with --drop"
+    return number_role(name, table.checked_numbers(column, hint))
+
+
+def number_role(name: str, numbers: Array) -> Role:
+    return Role(name, None, _CONSTANT) if numbers.min() == numbers.max() else Role(name, numbers)
 
 
 def _is_numeric(labels: Labels, values: Array) -> bool:
@@ -91,54 +110,107 @@ def _is_numeric(labels: Labels, values: Array) -> bool:
         return True
     # Codes such as ticket numbers have many different words, and a broken sensor has few.
     many_numbers = len(labels.present()) - len(words) > _FEW_NAMES
-    return len(words) <= _FEW_NAMES and (numbers > texts or (numbers > 0 and many_numbers))
+    return len(words) <= _FEW_NAMES and (numbers > texts or many_numbers)
 
 
-def _suspicion(name: str, numbers: Array) -> str:
-    """Why a column of numbers might give away the rows' order, and through it the target."""
+def _is_timestamp(name: str, numbers: Array) -> bool:
     if len(numbers) <= _FEW_NAMES:
-        return ""
-    steps = np.diff(numbers)
-    if numbers[0] in (0, 1) and np.mean(steps == 1) > 0.9 and np.all(steps > 0):
-        return ROW_NUMBER
+        return False
     # Dates as 20240131 or as a spreadsheet's day numbers, and Unix times.
-    least_date = 20_000 if "date" in fold(name) else 1e7
-    if _TIME_NAME.search(name) and (numbers.min() > least_date or "timestamp" in fold(name)):
-        return "a date or time"
-    if _TIME_NAME.search(name) and np.all(steps >= 0) and np.mean(steps > 0) > 0.5:
-        return RISING_TIME
-    return ""
+    least = 20_000 if "date" in fold(name) else 1e7
+    return "timestamp" in fold(name) or (has_word(name, _TIME_WORDS) and numbers.min() > least)
 
 
-def target_values(table: Table, column: int, task: str | None) -> tuple[Column, str]:
+def _has_versions(table: Table, column: int) -> bool:
+    """Whether a column of a few numbers holds both of a pair like 3.1 and 3.10."""
+    numbers = table.numbers(column)
+    distinct = np.unique(numbers[np.isfinite(numbers)])
+    if len(distinct) > _MOST_NUMBERED_CLASSES or np.all(distinct % 1 == 0):
+        return False
+    keys = [label_key(first)[1] for first, *_ in settle(spellings(table, column)).rivals]
+    return any(not isinstance(key, str) and key != int(key) for key in keys)
+
+
+def _settled(table: Table, column: int, rule: SpellingRule) -> Settled:
+    written = spellings(table, column)
+    return Settled(written, [], [], []) if rule == "keep" else settle(written, rule == "merge")
+
+
+def _note_spellings(table: Table, name: str, settled: Settled) -> None:
+    if folded := settled.folded:
+        shown = [f"{stray!r} as {into!r} in {rows:,} row(s)" for stray, into, rows in folded[:5]]
+        more = f", and {len(folded) - 5:,} more spellings" if len(folded) > 5 else ""
+        table.notes.append(
+            f"In {name!r}, read {', '.join(shown)}{more}. To keep them apart, pass --keep-labels."
+        )
+    if settled.rivals:
+        table.notes.append(
+            f"In {name!r}, {listed(settled.rivals[0])} are different categories. "
+            "If they are one, pass --merge-labels."
+        )
+    if settled.doubtful:
+        table.notes.append(
+            f"In {name!r}, {listed(settled.doubtful)} is a category. "
+            "If it is a missing value, pass --missing."
+        )
+
+
+def target_values(
+    table: Table, column: int, task: str | None, rule: SpellingRule
+) -> tuple[Column, str]:
     """Classes or numbers, and why. Rows that have no target are left out of the table."""
-    name, numbers = table.names[column], table.numbers(column)
-    labels = table.labels(column) if np.isinf(numbers).any() else None
-    is_text = labels is not None and not _is_numeric(labels, numbers)
-    if labels is not None and (task == "classification" or (is_text and task is None)):
-        table.leave_out(labels.places_in([""]) == 0, "no target")
+    numbers = table.numbers(column)
+    has_text = bool(np.isinf(numbers).any())
+    if task is None and has_text and not _is_numeric(table.labels(column), numbers):
         reason = "it holds names"
+    elif task is None and (rule == "keep" or (not rule and _has_versions(table, column))):
+        reason = "it holds labels"
+    elif task == "classification":
+        reason = "as asked"
     else:
-        cure = ". If the column holds classes, pass --task classification"
-        table.leave_out(np.isnan(table.checked_numbers(column, cure)), "no target")
-        distinct = np.unique(numbers := table.numbers(column))
-        few = len(distinct) <= min(_MOST_NUMBERED_CLASSES, max(len(table) // 3, 2))
-        reason = f"it holds {len(distinct):,} different numbers"
-        if task is None and few and np.all(distinct % 1 == 0):
-            task, reason = "classification", f"it holds only {len(distinct)} whole numbers"
-        if len(distinct) > 1 and task != "classification":
-            return numbers, reason
+        hint = ". If the column holds classes, pass --task classification"
+        present = ~np.isnan(numbers := table.checked_numbers(column, hint))
+        distinct = np.unique(numbers[present])
+        few = len(distinct) <= min(_MOST_NUMBERED_CLASSES, max(present.sum() // 3, 2))
+        if len(distinct) > 1 and not (task is None and few and np.all(distinct % 1 == 0)):
+            table.leave_out(~present, "no target")
+            return numbers[present], f"it holds {len(distinct):,} different numbers"
+        reason = f"it holds only {len(distinct)} whole numbers"
+    return _classes(table, column, rule), reason
 
-    if not len(table):
+
+def _classes(table: Table, column: int, rule: SpellingRule) -> Labels:
+    name, settled = table.names[column], _settled(table, column, rule)
+    classes = settled.labels.present()
+    places = settled.labels.places_in(classes)
+    rows = np.count_nonzero(places >= 0)
+    if not rows:
         raise ValueError(f"{table.path} has no row with a value for {name!r}")
-    labels = table.labels(column)
-    classes = labels.present()
-    if len(classes) == 1:
-        raise ValueError(f"{name!r} is {classes[0]!r} in every row: add rows with other values")
-    if len(classes) > MOST_CLASSES or len(classes) > max(_MOST_NUMBERED_CLASSES, len(table) / 2):
+    if len(classes) > MOST_CLASSES or len(classes) > max(_MOST_NUMBERED_CLASSES, rows / 2):
         raise ValueError(
-            f"{name!r} has {len(classes):,} classes in {len(table):,} rows, and the limit is "
+            f"{name!r} has {len(classes):,} classes in {rows:,} rows, and the limit is "
             f"{MOST_CLASSES:,}, with two rows each on average: is it the right column, or should "
             "it be numbers?"
         )
-    return Labels(classes, labels.places_in(classes)), reason
+    _refuse_doubts(name, settled)
+    if len(classes) == 1:
+        raise ValueError(f"{name!r} is {classes[0]!r} in every row: add rows with other values")
+    _note_spellings(table, name, settled)
+    table.leave_out(places < 0, "no target")
+    return Labels(classes, places[places >= 0])
+
+
+def _refuse_doubts(name: str, settled: Settled) -> None:
+    column = name if re.fullmatch(r"[\w./-]+", name) else f'"{name}"'
+    if settled.rivals:
+        first, second, *_ = settled.rivals[0]
+        raise ValueError(
+            f"{name!r} has many rows of both {first!r} and {second!r}. If they are different "
+            f"classes, pass --keep-labels {column}. If they are one, pass --merge-labels {column}"
+        )
+    if settled.doubtful:
+        word = settled.doubtful[0]
+        raise ValueError(
+            f"{name!r} has many rows of {word!r}. If that is a class, pass --keep-labels {column}. "
+            f"If those rows have no target, pass --missing {word}"
+        )

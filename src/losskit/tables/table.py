@@ -34,7 +34,7 @@ class Table:
         self.is_named = [bool(name) for name in source.names]
         self.names = [name or f"column {n + 1}" for n, name in enumerate(source.names)]
         self.notes = list(source.notes)
-        self._extra_gaps = frozenset(map(fold, dialect.missing))
+        self.stated_missing = frozenset(map(fold, dialect.missing))
         self._rows = np.arange(len(database.table("cells")))
         self._labels: dict[int, Labels] = {}
         # The columns that hold more than bare numbers.
@@ -106,7 +106,7 @@ class Table:
         if column not in self._labels:
             numbers = self.numbers(column)
             numeric = np.isfinite(numbers).any() and not np.isinf(numbers).any()
-            gaps = (NUMERIC_GAPS if numeric else GAPS) | self._extra_gaps
+            gaps = (NUMERIC_GAPS if numeric else GAPS) | self.stated_missing
             self._labels[column] = Labels.of(self.texts(column), gaps)
         return self._labels[column]
 
@@ -201,8 +201,8 @@ class Table:
             if np.isinf(numbers[n]).any() or (not plain and self._where(f"c{n} LIKE '%.%'").any()):
                 self._decorated.add(n)
                 query = number_sql(f"c{n}", mark, assume_point)
-                (numbers[n],) = self._select([query], NUMERIC_GAPS | self._extra_gaps)
-        for code in self._extra_gaps:
+                (numbers[n],) = self._select([query], NUMERIC_GAPS | self.stated_missing)
+        for code in self.stated_missing:
             if code.lstrip("-").replace(".", "", 1).isdecimal():
                 numbers = [np.where(column == float(code), np.nan, column) for column in numbers]
         return numbers

@@ -1,0 +1,172 @@
+"""Choose the columns and rows of a table that a network learns from."""
+
+import operator
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from losskit._cpu.launch import Array
+from losskit.tables.drift import drifting
+from losskit.tables.encoding import Column
+from losskit.tables.glitches import foretell_target, wild_cells
+from losskit.tables.labels import Labels
+from losskit.tables.roles import (
+    Role,
+    SpellingRule,
+    chosen_columns,
+    input_role,
+    number_role,
+    target_values,
+)
+from losskit.tables.table import Table
+
+# Past this share of the rows, an input's glitches become missing values and their rows stay.
+_MOST_GLITCHED_ROWS = 0.1
+_MOST_NAMED = 10
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What the user has said about the columns."""
+
+    target: str
+    task: str | None = None
+    columns: Sequence[str] = ()
+    drop: Sequence[str] = ()
+    categories: Sequence[str] = ()
+    include: Sequence[str] = ()
+    keep_labels: Sequence[str] = ()
+    merge_labels: Sequence[str] = ()
+    keep_outliers: Sequence[str] = ()
+
+
+class Selection(NamedTuple):
+    target_column: int
+    truth: Column
+    task_reason: str
+    # For every column but the target.
+    roles: dict[int, Role]
+
+
+def select(table: Table, choices: Choices) -> Selection:
+    """Rows with no target or with a glitch are left out of the table, and notes added to it."""
+    target = table.column(choices.target)
+    chosen, dropped, categories, included, trusted = (
+        chosen_columns(table, given)
+        for given in (
+            choices.columns,
+            choices.drop,
+            choices.categories,
+            choices.include,
+            choices.keep_outliers,
+        )
+    )
+    rules = _spelling_rules(table, choices)
+    truth, reason = target_values(table, target, choices.task, rules.get(target))
+    wanted, roles = chosen | categories | included, {}
+    for n, name in enumerate(table.names):
+        if n in dropped or (chosen and n not in wanted):
+            roles[n] = Role(name, None, "as asked")
+        elif n != target:
+            roles[n] = input_role(table, n, n in wanted, n in categories, rules.get(n))
+    roles.pop(target, None)
+
+    selection = Selection(target, truth, "as asked" if choices.task else reason, roles)
+    selection = _without_drift(table, _without_glitches(table, selection, trusted), wanted)
+    _check_inputs(table, selection)
+    return selection
+
+
+def _spelling_rules(table: Table, choices: Choices) -> dict[int, SpellingRule]:
+    kept, merged = (chosen_columns(table, c) for c in (choices.keep_labels, choices.merge_labels))
+    if both := kept & merged:
+        name = table.names[min(both)]
+        raise ValueError(f"{name!r} is under both --keep-labels and --merge-labels: choose one")
+    return {n: "keep" if n in kept else "merge" for n in kept | merged}
+
+
+def _numbers(roles: dict[int, Role]) -> dict[int, Array]:
+    return {n: role.values for n, role in roles.items() if isinstance(role.values, np.ndarray)}
+
+
+def _without_glitches(table: Table, selection: Selection, trusted: set[int]) -> Selection:
+    """Held-out rows go too: exported code refuses such readings, so they have no score."""
+    target, truth, _, roles = selection
+    numbers = _numbers(roles) | ({} if isinstance(truth, Labels) else {target: truth})
+    found = {n: wild_cells(values) for n, values in numbers.items() if n not in trusted}
+    wild_target = found.get(target, np.zeros(len(table), bool))
+    glitches = {
+        n: wild
+        for n, wild in found.items()
+        if wild.any() and (wild_target[wild].any() or not foretell_target(wild, truth))
+    }
+    if not glitches:
+        return selection
+    rows = np.logical_or.reduce([*glitches.values()])
+    are_few = np.count_nonzero(rows) <= _MOST_GLITCHED_ROWS * len(table)
+    table.notes.append(_glitch_note(table, glitches, rows, are_few))
+    if not are_few:
+        rows = wild_target
+    table.leave_out(rows, None)
+
+    def cleaned(n: int, role: Role) -> Role:
+        if not isinstance(role.values, np.ndarray):
+            return role if role.values is None else role._replace(values=role.values[~rows])
+        return number_role(role.name, np.where(glitches.get(n, False), np.nan, role.values)[~rows])
+
+    roles = {n: cleaned(n, role) for n, role in roles.items()}
+    return selection._replace(truth=truth[~rows], roles=roles)
+
+
+def _glitch_note(table: Table, glitches: dict[int, Array], rows: Array, are_few: bool) -> str:
+    def described(row: int) -> str:
+        first, *others = (n for n, wild in glitches.items() if wild[row])
+        more = f", and {len(others):,} more" if others else ""
+        value = table.numbers(first)[row]
+        return f"{table.place(row)} ({table.names[first]!r} is {value:.10g}{more})"
+
+    lines = np.flatnonzero(rows).tolist()
+    places = ", ".join(map(described, lines[:_MOST_NAMED]))
+    if len(lines) > _MOST_NAMED:
+        places += f" and {len(lines) - _MOST_NAMED:,} more"
+    cause = f"{len(lines):,} row(s) with a glitch, a value far from the rest of its column"
+    outcome = f"Left out {cause}" if are_few else f"Took a value as missing in {cause}"
+    return f"{outcome}: {places}. If such values are real, pass --keep-outliers with their columns."
+
+
+def _without_drift(table: Table, selection: Selection, wanted: set[int]) -> Selection:
+    roles = selection.roles
+    has_timestamp = any(role.is_clock and _is_in_order(table.texts(n)) for n, role in roles.items())
+    found = drifting(_numbers(roles), table.names, selection.truth, has_timestamp)
+    left_out = {n: Role(roles[n].name, None, why) for n, why in found.items() if n not in wanted}
+    if not left_out or all(role.values is None for role in (roles | left_out).values()):
+        # With nothing else to learn from, a rising column is the x of a curve.
+        return selection
+    names = ", ".join(repr(role.name) for role in left_out.values())
+    table.notes.append(
+        f"Left out what only drifts with time or counts rows: {names}. "
+        "To learn from such a column, pass --include with its name."
+    )
+    return selection._replace(roles=roles | left_out)
+
+
+def _is_in_order(times: list[str]) -> bool:
+    """As text, since most steps of any way to write a time change only its later digits."""
+    rises, falls = (sum(map(compare, times, times[1:])) for compare in (operator.lt, operator.gt))
+    return abs(rises - falls) > (rises + falls) / 2
+
+
+def _check_inputs(table: Table, selection: Selection) -> None:
+    roles = list(selection.roles.values())
+    used = [role.name for role in roles if role.values is not None]
+    if not used:
+        reasons = "; ".join(f"{role.name!r}: {role.reason}" for role in roles[:5])
+        hint = f" ({reasons}): name some with --columns" if roles else ": is --separator needed?"
+        raise ValueError(f"{table.path} has no column to learn from{hint}")
+    # Predictions find their columns by name.
+    occurrences = Counter(table.names)
+    for name in (*used, table.names[selection.target_column]):
+        table.refuse_repeated(name, occurrences[name])
