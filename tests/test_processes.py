@@ -150,12 +150,22 @@ def test_processor_without_avx512(features):
     assert "passed" in run(script, NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES=features)
 
 
-def test_a_damaged_cache_is_compiled_past(tmp_path):
-    script = "import losskit as lk; print(lk.mse([1.0], [3.0]))"
-    assert run(script, NUMBA_CACHE_DIR=str(tmp_path)) == ["4.0"]
-    for path in tmp_path.rglob("*.nbc"):
-        path.write_bytes(path.read_bytes()[:100])
-    assert run(script, NUMBA_CACHE_DIR=str(tmp_path)) == ["4.0"]
+def test_a_damaged_cache_is_repaired(tmp_path):
+    script = """
+        from numba.core.event import install_recorder
+        for loss in (lk.mse, lk.mae, lk.huber):
+            with install_recorder("numba:run_pass") as passes:
+                print(f"{loss([1.0], [3.0])}:{'compiled' if passes.buffer else 'loaded'}")
+    """
+    compiled = ["4.0:compiled", "2.0:compiled", "1.5:compiled"]
+    assert run(script, NUMBA_CACHE_DIR=str(tmp_path)) == compiled
+    cut, zeroed, _ = sorted(tmp_path.rglob("*.nbc"))
+    cut.write_bytes(cut.read_bytes()[:100])
+    # This still unpickles, since the zeros fall in the machine code.
+    zeroed.write_bytes(zeroed.read_bytes()[:500] + bytes(500) + zeroed.read_bytes()[1000:])
+    sorted(tmp_path.rglob("*.nbi"))[2].write_bytes(b"not a pickle")
+    assert run(script, NUMBA_CACHE_DIR=str(tmp_path)) == compiled
+    assert run(script, NUMBA_CACHE_DIR=str(tmp_path)) == ["4.0:loaded", "2.0:loaded", "1.5:loaded"]
 
 
 @pytest.mark.parametrize("extra", ["torch", "transformers", "sklearn"])

@@ -2,27 +2,26 @@
 
 import hashlib
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from pickle import UnpicklingError
 from types import FunctionType
 from typing import Any, TypeVar
 
 import numba
 import numpy as np
-from numba.core.caching import FunctionCache
-from numba.core.compiler import CompileResult
-from numba.core.registry import cpu_target
-from numba.core.runtime import rtsys
-from numba.extending import register_jitable
+from numba.extending import register_jitable, typeof_impl
 
 from losskit._cpu.forking import compiling
+from losskit._cpu.internals import lean_options, probed
+from losskit._cpu.kernel_cache import CachedKernel
 from losskit._cpu.simd.bridge import PointerType
+from losskit._cpu.simd.processor import TARGET
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
-# Kernels neither allocate nor raise, so they need no reference counts and no checks on division.
-_FLAGS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+# Kernels never raise, so they need no checks on division.
+_FLAGS = {"error_model": "numpy", **lean_options()}
 # Callers keep only addresses into these.
 _alive: list[Any] = []
 
@@ -38,56 +37,79 @@ def compile_entry(entry: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
 
     The result releases the GIL and checks nothing: its caller must keep to those types.
     """
-    signature = tuple(map(_type_of, arguments))
+    with compiling:
+        signature = tuple(map(_type_of, arguments))
 
-    def compiler(variant: Any, cache: bool) -> Any:
-        dispatcher = numba.njit(signature, nogil=True, cache=cache, **_FLAGS)(variant)
-        return dispatcher.overloads[signature]
+        def compiler(variant: Any, cache: bool) -> Any:
+            dispatcher = numba.njit(signature, nogil=True, cache=cache, **_FLAGS)(variant)
+            return probed("overloads", lambda: dispatcher.overloads[signature])
 
-    return _cached(entry, signature, compiler).entry_point
+        found = _cached(entry, signature, compiler)
+        entry_point = found and probed("entry_point", lambda: found.entry_point)
+        return entry_point or _through_dispatcher(entry, signature)
 
 
 def compile_c_function(function: Callable[..., Any], signature: Any) -> int:
     """Compile `function` for native callers, and return its address."""
 
     def compiler(variant: Any, cache: bool) -> Any:
-        flags = {**_FLAGS, "no_cfunc_wrapper": False}
+        flags = {name: value for name, value in _FLAGS.items() if name != "no_cfunc_wrapper"}
         return numba.cfunc(signature, cache=cache, **flags)(variant)
 
-    found = _cached(function, signature, compiler)
-    if isinstance(found, CompileResult):
-        return found.library.get_pointer_to_function(found.fndesc.llvm_cfunc_wrapper_name)
-    return found.address
+    def address_of(loaded: Any) -> int:
+        return loaded.library.get_pointer_to_function(loaded.fndesc.llvm_cfunc_wrapper_name)
+
+    with compiling:
+        found = _cached(function, signature, compiler)
+        if hasattr(found, "address"):
+            return found.address
+        if address := probed("compile results", address_of, found):
+            return address
+        _alive.append(compiled := compiler(function, False))
+        return compiled.address
 
 
 def _cached(function: Any, signature: Any, compiler: Callable[[Any, bool], Any]) -> Any:
+    if numba.config.DISABLE_JIT:
+        raise RuntimeError("losskit's kernels cannot run as plain Python: unset NUMBA_DISABLE_JIT")
     # Numba's cache misses edits to other files, and processes that add to one index at the same
     # time can mix up its entries. So each variant of each version has its own name and files.
     constants = [_name_of(cell.cell_contents) for cell in function.__closure__ or ()]
-    target = cpu_target.target_context.codegen().magic_tuple()
-    identity = repr((constants, signature, target, numba.__version__, _source_digest()))
+    identity = repr((constants, signature, TARGET, numba.__version__, _source_digest()))
     variant = FunctionType(function.__code__, function.__globals__, closure=function.__closure__)
     variant.__qualname__ = (
         f"{function.__name__}_{hashlib.sha256(identity.encode()).hexdigest()[:20]}"
     )
-    if numba.config.DISABLE_JIT:
-        raise RuntimeError("losskit's kernels cannot run as plain Python: unset NUMBA_DISABLE_JIT")
-    with compiling:
-        try:
-            found = _from_disk(variant, signature) or compiler(variant, True)
-        except (RuntimeError, OSError, EOFError, UnpicklingError):
-            # Numba found no writable cache directory, the disk is full, or a file is damaged.
-            found = compiler(variant, False)
-    _alive.append(found)
+    found = None
+    # The disk may be full, or another process may be writing the same files.
+    with suppress(OSError):
+        if (on_disk := CachedKernel.of(variant)) and not (found := on_disk.load(signature)):
+            found = compiler(variant, True)
+            on_disk.record_checksum()
+    _alive.append(found := found or compiler(variant, False))
     return found
 
 
-def _from_disk(variant: Any, signature: Any) -> Any:
-    """Numba's public way first imports all that it could compile, SciPy included: 0.3 seconds."""
-    context = cpu_target.target_context
-    load = getattr(FunctionCache(variant), "_load_overload", None)
-    rtsys.initialize(context)
-    return load and load(signature, context)
+class _TypedArguments(tuple[Any, ...]):
+    """Arguments that state their own type, so that a dispatcher takes arrays as pointers."""
+
+    kind: Any
+
+
+typeof_impl.register(_TypedArguments)(lambda arguments, _context: arguments.kind)
+
+
+def _through_dispatcher(entry: Callable[..., Any], signature: Any) -> Callable[..., Any]:
+    """The fallback for an entry point: microseconds slower a call, and never kept on disk."""
+    kind, kernel = numba.types.Tuple(signature), numba.njit(**_FLAGS)(entry)
+    dispatcher = numba.njit((kind,), nogil=True, **_FLAGS)(lambda arguments: kernel(*arguments))
+
+    def call(*given: Any) -> Any:
+        arguments = _TypedArguments(given)
+        arguments.kind = kind
+        return dispatcher(arguments)
+
+    return call
 
 
 def _name_of(constant: object) -> str:
