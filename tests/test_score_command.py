@@ -110,7 +110,7 @@ def test_an_infinite_loss(tmp_path):
         ("piece,pred,xgb\n1,1,0.9\n0,1,0.6\n", "--columns"),
         ("piece,pred_std,mean\n1.5,1,0.9\n2.5,2,0.6\n", "--columns"),
         ("piece,label,score\n" + "1,1,0.9\n0,0,0.6\n" * 5, "never below 0.5"),
-        ("piece,prediction\n1.5,2\n2.5,3\n#DIV/0!,3\n", "line 4, column 'piece'"),
+        ("piece,prediction\n1.5,2\n2.5,3\noops,3\n", "line 4, column 'piece'"),
         ("piece,score\nham,.5\nspam,.4\n", "--positive"),
         ("piece,a,b\n1.5,2,3\n2.5,3,4\n", "--columns"),
         ("piece,A_x,A_y,B_x,B_y\nx,.5,.5,.4,.6\ny,.5,.5,.4,.6\n", "'A_x'.* or 'B_x'.*--columns"),

@@ -9,8 +9,8 @@ from commands import as_csv, error_of, readings, saved
 from numpy.testing import assert_array_equal
 
 from losskit.experiments.dataset import Choices, prepare
+from losskit.tables.dialect import Dialect
 from losskit.tables.reading import read_table
-from losskit.tables.sources import Dialect
 
 HEADER, *ROWS = TABLE = readings()
 CLEAN = as_csv(TABLE)
@@ -165,7 +165,7 @@ REFUSED = [
     ("size;piece\n" + "1.234;a\n999;b\n" * 9, "--decimal"),
     (CLEAN.replace("red", "r\u00f8d").encode("cp1252"), "--encoding"),
     (CLEAN.encode("utf-16"), "--encoding"),
-    (CLEAN.replace("count", "weight"), "2 columns called 'weight'"),
+    (CLEAN.replace("count", "piece"), "2 columns called 'piece'"),
     (CLEAN.replace("piece", "pieces"), "Did you mean 'pieces'?"),
     (as_csv(changed(3, lambda _: "Note")), "'Note' in every row"),
     (

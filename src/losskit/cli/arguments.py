@@ -8,10 +8,8 @@ from types import ModuleType
 from losskit._extras import require
 from losskit.experiments.dataset import Choices, Dataset, prepare
 from losskit.experiments.examples import example_table
-from losskit.tables.dialect import Dialect
-from losskit.tables.numerals import Mark
+from losskit.tables.dialect import BLANKS, Dialect, Mark
 from losskit.tables.reading import read_table
-from losskit.tables.records import BLANKS
 from losskit.tables.table import Table
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "spaces": BLANKS, "space": BLANKS}
@@ -82,6 +80,8 @@ def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path | None])
     """Refuse before the work is done, not after."""
     taken = [path for path in inputs if path is not None]
     for path in filter(None, outputs):
+        if path == Path("-"):
+            raise ValueError("only predict can write to standard output: name a file, not -")
         for other in taken:
             if path.resolve() == other.resolve() or (
                 path.is_file() and other.exists() and path.samefile(other)

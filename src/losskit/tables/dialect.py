@@ -39,3 +39,8 @@ def is_parquet(path: Path) -> bool:
 
 def is_workbook(path: Path) -> bool:
     return path.suffix.lower() in (".xlsx", ".xlsm")
+
+
+def unit_of(path: Path) -> str:
+    """What a file's rows are counted in."""
+    return "row" if is_parquet(path) or is_workbook(path) else "line"

@@ -8,7 +8,7 @@ from losskit.tables.labels import fold
 from losskit.tables.numerals import NUMERIC_GAPS, is_numeral
 from losskit.tables.records import Record, usual_width
 
-_MOST_TITLE_ROWS = 50
+MOST_TITLE_ROWS = 50
 _ROWS_TO_COMPARE = 60
 
 
@@ -17,8 +17,7 @@ class Header(NamedTuple):
     names: list[str]
     # The place in the sample of the first record of data.
     start: int
-    # The line that holds the names, if there is one.
-    line: int | None
+    is_present: bool
 
 
 def find_header(sample: list[Record], expected: Collection[str], has_header: bool | None) -> Header:
@@ -27,8 +26,8 @@ def find_header(sample: list[Record], expected: Collection[str], has_header: boo
     if has_header is not False and (named := _row_with(expected, sample, first)) is not None:
         first, has_header = named, True
     if not (_holds_names(sample, first) if has_header is None else has_header):
-        return Header([""] * usual_width(sample), first, None)
-    return Header(_names(sample[first], sample[first + 1 :]), first + 1, sample[first].line)
+        return Header([""] * usual_width(sample), first, False)
+    return Header(_names(sample[first], sample[first + 1 :]), first + 1, True)
 
 
 def _first_table_row(sample: list[Record]) -> int:
@@ -39,7 +38,7 @@ def _first_table_row(sample: list[Record]) -> int:
         is_full = record.filled >= least_filled and len(record.cells) >= width - 1
         return is_full and not record.cells[0].startswith("# ")
 
-    first = next((n for n, r in enumerate(sample[:_MOST_TITLE_ROWS]) if is_table_row(r)), 0)
+    first = next((n for n, r in enumerate(sample[:MOST_TITLE_ROWS]) if is_table_row(r)), 0)
     # A note or a row of group names, above the fuller row that names the columns.
     while first + 2 < len(sample) and sample[first].filled < sample[first + 1].filled:
         if not (_holds_names(sample, first) and _holds_names(sample, first + 1)):
@@ -66,7 +65,7 @@ def _row_with(expected: Collection[str], sample: list[Record], first: int) -> in
         )
         return _holds_names(sample, place) or (place == first and not recurs)
 
-    places = filter(is_header, range(min(len(sample), _MOST_TITLE_ROWS)))
+    places = filter(is_header, range(min(len(sample), MOST_TITLE_ROWS)))
     # A title can hold the name too. A header lacks at most the name of an index.
     return max(places, key=lambda place: min(sample[place].filled, width - 1), default=None)
 

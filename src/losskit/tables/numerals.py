@@ -2,12 +2,15 @@
 
 import re
 from collections.abc import Iterable
-from typing import Literal, TypeAlias
 
-# The decimal mark. With "?" it is unknown, and 1,234 and 1.234 cannot be read.
-Mark: TypeAlias = Literal[".", ",", "?"]
+from losskit.tables.dialect import Mark
 
-GAPS = frozenset({"", "?", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n"})
+# What a spreadsheet shows for a formula that fails: Excel's, then LibreOffice's and Google's own.
+_ERRORS = (
+    "#div/0! #n/a #name? #null! #num! #ref! #value! #spill! #calc! #field! #blocked! #connect! "
+    "#busy! #unknown! #getting_data #python! err:502 err:522 #error!"
+)
+GAPS = frozenset({"", "?", "na", "n/a", "<na>", "nan", "null", "\\n", *_ERRORS.split()})
 # These can be the names of classes, but never numbers.
 NUMERIC_GAPS = GAPS | {"none", "-", "--", ".", "\N{EN DASH}", "\N{EM DASH}", "-nan"}
 
@@ -51,23 +54,25 @@ def is_ambiguous(cell: str) -> bool:
     return re.fullmatch(_AMBIGUOUS, re.sub(_DECORATION, "", cell.strip())) is not None
 
 
-def number_sql(column: str, mark: Mark, assume_point: bool) -> str:
-    """SQL for a text column's numbers: NaN for a gap, and infinity for anything else.
+def number_sql(column: str, mark: Mark, assume_point: bool, gaps: Iterable[str]) -> str:
+    """SQL for a text column's numbers: NaN for one of `gaps`, and infinity for anything else.
 
-    The statement's `$gaps` lists the spellings of a gap. Where the mark is unknown, `assume_point`
-    reads 1.234 as Python does.
+    `assume_point` reads 1.234 as Python does, whatever the mark.
     """
     cell = f"trim({column}, {quoted(_SPACES)})"
     bare = f"regexp_replace(replace({cell}, '\N{MINUS SIGN}', '-'), '{_DECORATION}', '', 'g')"
     bare = rf"regexp_replace({bare}, '{_ACCOUNTING}', '-\1\2')"
     divisor = f"if(suffix({cell}, '%'), 100, 1)"
     cases = []
+    if mark == "." or assume_point:
+        cases.append(f"{_is_plain(column)} THEN {column}::DOUBLE")
     if mark == ",":
         swapped = f"replace({column}, ',', '.')"
         cases.append(f"{_is_plain(swapped)} AND NOT contains({column}, '.') THEN {swapped}::DOUBLE")
-    elif mark == "." or assume_point:
-        cases.append(f"{_is_plain(column)} THEN {column}::DOUBLE")
-    cases.append(f"{column} IS NULL OR list_contains($gaps, lower({cell})) THEN 'nan'::DOUBLE")
+    spellings = ", ".join(map(quoted, sorted(gaps)))
+    cases.append(
+        f"{column} IS NULL OR list_contains([{spellings}], lower({cell})) THEN 'nan'::DOUBLE"
+    )
     if mark == "?":
         cases.append(f"regexp_full_match({bare}, '{_AMBIGUOUS}') THEN 'inf'::DOUBLE")
     for decimal in ".," if mark == "?" else mark:
@@ -78,8 +83,10 @@ def number_sql(column: str, mark: Mark, assume_point: bool) -> str:
     return f"CASE WHEN {' WHEN '.join(cases)} ELSE 'inf'::DOUBLE END"
 
 
-def plain_number_sql(column: str) -> str:
+def plain_number_sql(column: str, mark: Mark = ".") -> str:
     """A quicker `number_sql`, which gives infinity for all but empty cells and bare numbers."""
+    if mark == ",":
+        column = f"translate({column}, ',.', '._')"
     plain = f"if(contains({column}, '_'), NULL, TRY_CAST({column} AS DOUBLE))"
     return f"coalesce({plain}, if({column} <> '', 'inf', 'nan')::DOUBLE)"
 

@@ -1,4 +1,4 @@
-"""Read a file of any length, a piece at a time.
+"""Read files of any length, a piece at a time.
 
 A piece can be read as a `Table`, by all the rules. One in the middle of a file is first tried as
 bare numbers and known labels, which is many times quicker.
@@ -7,28 +7,35 @@ bare numbers and known labels, which is many times quicker.
 import io
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Collection, Generator, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Generator, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import chain, pairwise
 from pathlib import Path
-from typing import NamedTuple, TextIO
+from typing import NamedTuple
 
 import duckdb
 import numpy as np
 
 from losskit._cpu.launch import Array
-from losskit.tables import sources
-from losskit.tables.numerals import Mark
-from losskit.tables.reading import connect, naming, tidied
-from losskit.tables.records import BLANKS, Record, records
-from losskit.tables.sources import Dialect, Layout, Source
+from losskit.tables import limits, sources
+from losskit.tables.cells import Cells
+from losskit.tables.change_logs import Carrier
+from losskit.tables.dialect import Dialect, Mark, is_parquet, unit_of
+from losskit.tables.headings import column_names, matching_order
+from losskit.tables.layout import Layout
+from losskit.tables.numerals import plain_number_sql
+from losskit.tables.opening import is_compressed
+from losskit.tables.reading import connect, distinct_files, naming
+from losskit.tables.records import records
+from losskit.tables.sources import Source
 from losskit.tables.table import Table
+from losskit.tables.tidying import tidied
 
 # The first and last pieces are about a run long. Those between hold many runs.
 _RUN_CHARACTERS, _RUNS_IN_PIECE = 1 << 18, 32
 _END_CELLS, _PIECE_CELLS = 1 << 15, 1 << 21
-# No more lines than this are searched for a closing quote.
-_LONGEST_QUOTE = 1000
 
 
 class Wanted(NamedTuple):
@@ -36,34 +43,74 @@ class Wanted(NamedTuple):
     mark: Mark
     label_column: int | None
     spellings: list[str]
+    # The columns to give as text too.
+    texts: Sequence[int] = ()
 
 
 class Bare(NamedTuple):
     # (rows, wanted columns)
     numbers: Array
-    # For each row, its label's place among the spellings.
+    # For each row, its label's index among the spellings.
     labels: Array | None
+    # The cells of each column that was wanted as text.
+    texts: list[Array]
+
+
+class _Columns(NamedTuple):
+    """How one of several files has the columns of the first."""
+
+    names: list[str]
+    first_file: Path
+    # For each of the names, its index in this file.
+    order: list[int]
 
 
 @dataclass
 class Piece(ABC):
-    path: Path
-    is_last: bool
+    """Its columns are in the order of the first file."""
 
-    def table(self, dialect: Dialect) -> tuple[Table, Array]:
-        """The table, and the place in the file of each row that was loaded."""
+    path: Path
+    # Whether its file starts, and ends, with it.
+    is_first: bool
+    is_last: bool
+    # The index of its file.
+    file: int = field(default=0, init=False)
+    _columns: _Columns | None = field(default=None, init=False)
+    _carrier: Carrier | None = field(default=None, init=False)
+    _may_be_bare: bool = field(default=True, init=False)
+    # Set if the piece had to be read in its turn.
+    _table: tuple[Table, Array] | None = field(default=None, init=False)
+
+    def table(self, dialect: Dialect, keep_empty: bool = False) -> tuple[Table, Array]:
+        """The table, and the line in the file of each row that was loaded."""
+        if self._table is not None:
+            return self._table
         with naming(self.path):
             database = connect(threads=1)
-            source = self._load(database)._replace(is_last=self.is_last)
-            places = np.asarray(self.places(len(database.table("cells"))))
-            source = source._replace(place=lambda row: f"{unit_of(self.path)} {places[row]}")
-            return tidied(database, self.path, source, dialect), places
+            source = self._load(database)._replace(is_first=self.is_first, is_last=self.is_last)
+            cells = Cells(database, self.path, source, dialect)
+            table = tidied(cells, dialect, keep_empty)
+            if self._carrier is not None:
+                self._carrier.apply(table, cells)
+        if self._columns is not None:
+            table = table.aligned(self._columns.names, self._columns.first_file)
+        return table, source.lines
 
     def bare(self, database: duckdb.DuckDBPyConnection, wanted: Wanted) -> Bare | None:
         """None if the piece holds anything else."""
-        cells = [f"coalesce(c{n}::DOUBLE, 'nan')" for n in wanted.numbers]
+        if not self._may_be_bare:
+            return None
+        if self._columns is not None:
+            order, label = self._columns.order, wanted.label_column
+            wanted = wanted._replace(
+                numbers=[order[n] for n in wanted.numbers],
+                label_column=None if label is None else order[label],
+                texts=[order[n] for n in wanted.texts],
+            )
+        cells = [f"coalesce({self._number(n, wanted)}, 'nan')" for n in wanted.numbers]
         if wanted.label_column is not None:
             cells.append(f"coalesce(list_position($1, c{wanted.label_column}::VARCHAR), 0) - 1")
+        cells += [f"coalesce(c{n}::VARCHAR, '')" for n in wanted.texts]
         listing = ", ".join(f"{cell} AS e{n}" for n, cell in enumerate(cells))
         parameters = [] if wanted.label_column is None else [wanted.spellings]
         with naming(self.path):
@@ -71,15 +118,33 @@ class Piece(ABC):
                 found = self._select(database, wanted, listing, parameters)
             except (duckdb.InvalidInputException, duckdb.ConversionException):
                 return None
-        if not found or not len(found[0]):
+        if not found or not (rows := len(found[0])):
             return None
-        labels = None if wanted.label_column is None else found.pop()
-        numbers = np.column_stack(found) if found else np.empty((0, 0))
-        is_bare = numbers.max(initial=0) < np.inf and (labels is None or labels.min() >= 0)
-        return Bare(numbers, labels) if is_bare else None
+        count, labelled = len(wanted.numbers), wanted.label_column is not None
+        numbers = np.column_stack(found[:count]) if count else np.empty((rows, 0))
+        labels = found[count] if labelled else None
+        is_bare = not (numbers == np.inf).any() and (labels is None or labels.min() >= 0)
+        return Bare(numbers, labels, found[count + labelled :]) if is_bare else None
+
+    def _number(self, column: int, wanted: Wanted) -> str:
+        return f"c{column}::DOUBLE"
+
+    @property
+    @abstractmethod
+    def names(self) -> list[str]:
+        """As its own file has them."""
+
+    @property
+    def unit(self) -> str:
+        return unit_of(self.path)
+
+    @property
+    def separator(self) -> str | None:
+        return None
 
     @abstractmethod
-    def places(self, rows: int) -> Array | range: ...
+    def places(self, rows: int) -> Array | range:
+        """The lines of its `rows` rows."""
 
     @abstractmethod
     def _load(self, database: duckdb.DuckDBPyConnection) -> Source: ...
@@ -96,26 +161,28 @@ class _Text(Piece):
     runs: list[str]
     lines: range
 
+    @property
+    def names(self) -> list[str]:
+        return self.layout.names
+
+    @property
+    def separator(self) -> str:
+        return self.layout.separator
+
     def places(self, rows: int) -> Array | range:
         if rows == len(self.lines):
             return self.lines
-        return np.array([record.line for record in self._records()], np.int64)
+        lines = chain.from_iterable(map(io.StringIO, self.runs))
+        found = records(lines, self.separator, self.lines.start)
+        return np.array([record.line for record in found if record.cells], np.int64)
 
-    def _records(self) -> Iterator[Record]:
-        found = records(self._lines(), self.layout.separator, self.lines.start)
-        return (record for record in found if record.cells)
-
-    def _lines(self) -> Iterator[str]:
-        return chain.from_iterable(map(io.StringIO, self.runs))
-
-    def _text(self) -> Iterator[str]:
-        return self._lines() if self.layout.separator == BLANKS else iter(self.runs)
+    def _number(self, column: int, wanted: Wanted) -> str:
+        if column in wanted.texts:
+            return plain_number_sql(f"c{column}", wanted.mark)
+        return super()._number(column, wanted)
 
     def _load(self, database: duckdb.DuckDBPyConnection) -> Source:
-        layout = self.layout
-        sources.load_text(database, layout, self._text(), self._records)
-        notes = layout.notes if self.lines.start == layout.first_line else ()
-        return Source(layout.names, str, layout.separator, notes)
+        return sources.load_text(database, self.layout, self.runs, self.lines.start)
 
     def _select(
         self, database: duckdb.DuckDBPyConnection, wanted: Wanted, listing: str, values: object
@@ -123,18 +190,24 @@ class _Text(Piece):
         # Where no label gives a subtotal away, only its word does.
         if wanted.label_column is None and any("total" in run.lower() for run in self.runs):
             return []
-        numbers, columns = set(wanted.numbers), range(len(self.layout.names))
-        types = ["DOUBLE" if n in numbers else "VARCHAR" for n in columns]
-        with sources.csv_scan(self._text(), self.layout.separator, types, wanted.mark) as scan:
-            return [
-                *database.execute(f"SELECT {listing} FROM {scan}", values).fetchnumpy().values()
-            ]
+        numbers, width = {*wanted.numbers} - {*wanted.texts}, self.layout.width
+        types = ["DOUBLE" if n in numbers else "VARCHAR" for n in range(width)]
+        # Nothing may follow the last column.
+        padding = [f"coalesce(trim(c{n}), '') <> ''" for n in range(len(self.names), width)]
+        check = f"if({' OR '.join(['false', *padding])}, error('a long row'), true)"
+        with sources.csv_scan(self.runs, self.separator, types, wanted.mark) as scan:
+            query = f"SELECT {listing} FROM {scan}" + f" WHERE {check}" * bool(padding)
+            return [*database.execute(query, values).fetchnumpy().values()]
 
 
 @dataclass
 class _Parquet(Piece):
-    names: list[str]
+    stored_names: list[str]
     rows: range
+
+    @property
+    def names(self) -> list[str]:
+        return self.stored_names
 
     def places(self, rows: int) -> Array | range:
         return range(self.rows.start + 1, self.rows.stop + 1)
@@ -144,7 +217,7 @@ class _Parquet(Piece):
         return stored.filter(f"file_row_number BETWEEN {self.rows.start} AND {self.rows.stop - 1}")
 
     def _load(self, database: duckdb.DuckDBPyConnection) -> Source:
-        return Source(sources.load_parquet(self._stored(database), self.names), str)
+        return sources.load_parquet(self._stored(database), self.names, self.rows)
 
     def _select(
         self, database: duckdb.DuckDBPyConnection, wanted: Wanted, listing: str, values: object
@@ -154,48 +227,62 @@ class _Parquet(Piece):
         return [*database.execute(f"SELECT {listing} FROM piece", values).fetchnumpy().values()]
 
 
-def unit_of(path: Path) -> str:
-    """What the places of a file's rows count."""
-    return "row" if sources.is_parquet(path) else "line"
-
-
 def pieces_of(
+    paths: Sequence[Path] | Path,
+    dialect: Dialect,
+    expected: Collection[str],
+    keep_empty: bool = False,
+) -> Generator[Piece, None, None]:
+    """The pieces may be read in any order. To carry readings forward, they are read here."""
+    files, first = distinct_files(paths), None
+    for index, path in enumerate(files):
+        carrier, columns = Carrier(dialect, expected, is_streamed=True), None
+        with closing(_pieces_of_file(path, dialect, expected)) as pieces:
+            for piece in pieces:
+                first = first or (column_names(piece.names), piece.separator)
+                if piece.is_first and len(files) > 1:
+                    order = matching_order(first[0], files[0], column_names(piece.names), path)
+                    columns = _Columns(first[0], files[0], order)
+                piece.file, piece._columns, piece._carrier = index, columns, carrier
+                # The first file's decimal mark need not be that of a file with another separator.
+                is_alike = piece.separator == first[1] and not piece.is_first
+                piece._may_be_bare = is_alike and not dialect.carry_forward
+                if dialect.carry_forward:
+                    piece._table = table, _ = piece.table(dialect, keep_empty)
+                    if table.has_decimal_commas:
+                        dialect = replace(dialect, doubts_points=True)
+                yield piece
+
+
+def _pieces_of_file(
     path: Path, dialect: Dialect, expected: Collection[str]
 ) -> Generator[Piece, None, None]:
     with naming(path):
-        if sources.is_parquet(path):
-            yield from _parquet_pieces(path)
-            return
-        with sources.opened(path, dialect) as file:
-            layout = sources.find_layout(file, dialect, expected)
-            sources.check_size(1, len(layout.names))
-            line = layout.first_line
-            for runs, is_last in _grouped(_runs(layout.head, file)):
-                count = sum(run.count("\n") for run in runs) + (runs[-1][-1] != "\n")
-                yield _Text(path, is_last, layout, runs, range(line, line := line + count))
+        yield from (
+            _parquet_pieces(path) if is_parquet(path) else _text_pieces(path, dialect, expected)
+        )
+
+
+def _text_pieces(path: Path, dialect: Dialect, expected: Collection[str]) -> Iterator[Piece]:
+    with sources.opened_table(path, dialect, expected) as (text, layout, head):
+        line = layout.first_line
+        for runs, is_last in _grouped(chain([head], iter(partial(text.read, _RUN_CHARACTERS), ""))):
+            if is_compressed(path):
+                limits.check_bytes(text.projected(text.characters), limits.MOST_BYTES)
+            count = sum(run.count("\n") for run in runs) + (runs[-1][-1] != "\n")
+            is_first = line == layout.first_line
+            yield _Text(path, is_first, is_last, layout, runs, range(line, line := line + count))
 
 
 def _parquet_pieces(path: Path) -> Iterator[Piece]:
-    stored = sources.stored_parquet(connect(), path)
-    names, rows = stored.columns, len(stored)
-    sources.check_size(1, len(names))
+    with connect() as database:
+        stored = sources.stored_parquet(database, path)
+        names, rows = stored.columns, len(stored)
+    limits.check_cells(1, len(names))
     end = max(_END_CELLS // len(names), 100)
     cuts = [*range(end, rows - end, _PIECE_CELLS // len(names)), rows - end] * (rows > 2 * end)
     for start, stop in pairwise([0, *cuts, rows]):
-        yield _Parquet(path, stop == rows, names, range(start, stop))
-
-
-def _runs(head: list[str], file: TextIO) -> Iterator[str]:
-    """Whole lines, which end outside quotes."""
-    run = "".join(head)
-    while run:
-        parts = [run, "" if run.endswith("\n") else file.readline()]
-        quotes = run.count('"') + parts[1].count('"') if '"' in run or '"' in parts[1] else 0
-        while quotes % 2 and len(parts) < _LONGEST_QUOTE and (line := file.readline()):
-            parts.append(line)
-            quotes += line.count('"')
-        yield "".join(parts)
-        run = file.read(_RUN_CHARACTERS)
+        yield _Parquet(path, start == 0, stop == rows, names, range(start, stop))
 
 
 def _grouped(runs: Iterator[str]) -> Iterator[tuple[list[str], bool]]:

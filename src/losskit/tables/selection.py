@@ -1,7 +1,6 @@
 """Choose the columns and rows of a table that a network learns from."""
 
 import operator
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -166,7 +165,3 @@ def _check_inputs(table: Table, selection: Selection) -> None:
         reasons = "; ".join(f"{role.name!r}: {role.reason}" for role in roles[:5])
         hint = f" ({reasons}): name some with --columns" if roles else ": is --separator needed?"
         raise ValueError(f"{table.path} has no column to learn from{hint}")
-    # Predictions find their columns by name.
-    occurrences = Counter(table.names)
-    for name in (*used, table.names[selection.target_column]):
-        table.refuse_repeated(name, occurrences[name])

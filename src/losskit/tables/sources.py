@@ -2,200 +2,175 @@
 
 import csv
 import glob
-import re
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import NamedTuple, TextIO
+from typing import NamedTuple
 
 import duckdb
+import numpy as np
 
-from losskit.tables.dialect import Dialect
-from losskit.tables.header import find_header
-from losskit.tables.labels import fold
-from losskit.tables.numerals import Mark, quoted
-from losskit.tables.records import BLANKS, Record, find_separator, records
+from losskit._cpu.launch import Array
+from losskit.tables import limits
+from losskit.tables.dialect import BLANKS, Dialect, Mark, is_parquet
+from losskit.tables.layout import Layout, find_layout
+from losskit.tables.numerals import quoted
+from losskit.tables.opening import Text, opened
+from losskit.tables.records import records, with_tabs
 
-MOST_COLUMNS, MOST_CELLS, MOST_BYTES = 5_000, 500_000_000, 4 * 10**9
-_SAMPLE_LINES, _SAMPLE_CHARACTERS = 300, 300_000
-_COPIED_CHARACTERS = 1 << 18
-_NOT_TEXT = {".xlsx", ".xls", ".ods", ".numbers", ".zip", ".gz", ".json", ".safetensors"}
+_SAMPLE_CHARACTERS, _COPIED_CHARACTERS = 300_000, 1 << 18
 
 
 class Source(NamedTuple):
+    """What goes with the loaded cells."""
+
     names: list[str]
-    # Words where a row of `cells` stands in the file.
-    place: Callable[[int], str]
-    separator: str | None = None
-    notes: tuple[str, ...] = ()
-    # Whether the file ends with these rows.
+    # For each row, its line in the file.
+    lines: Array
+    # None for Parquet.
+    layout: Layout | None = None
+    # By line, what is wrong with each row that could not be loaded as it stands.
+    faults: Mapping[int, str] = {}
+    has_last_line_end: bool = True
+    # Whether the file starts, and ends, with these rows.
+    is_first: bool = True
     is_last: bool = True
-
-
-class Layout(NamedTuple):
-    """What the first lines of a text file show."""
-
-    names: list[str]
-    separator: str
-    # The number of the first line of data, and the lines already read from there on.
-    first_line: int
-    head: list[str]
-    # Spare columns show which rows have too many cells.
-    columns: int
-    notes: tuple[str, ...]
 
 
 def load(
     database: duckdb.DuckDBPyConnection, path: Path, dialect: Dialect, expected: Collection[str]
 ) -> Source:
-    if path.stat().st_size > MOST_BYTES:
-        raise ValueError(f"it is larger than the limit of {MOST_BYTES / 1e9:g} GB: use a sample")
+    if path.is_file():
+        limits.check_bytes(path.stat().st_size, limits.MOST_BYTES)
     if is_parquet(path):
         stored = stored_parquet(database, path)
-        check_size(len(stored), len(stored.columns))
-        return Source(load_parquet(stored, stored.columns), lambda row: f"row {row + 1}")
-    with opened(path, dialect) as file:
-        layout = find_layout(file, dialect, expected)
-        rows = path.stat().st_size * len(layout.head) // sum(map(len, layout.head))
-        check_size(rows, len(layout.names))
+        limits.check_cells(len(stored), len(stored.columns))
+        return load_parquet(stored, stored.columns, range(len(stored)))
+    with opened_table(path, dialect, expected) as (text, layout, head):
 
-        def data() -> Iterator[Record]:
-            """The records that DuckDB makes rows of, read again in order to name a place."""
-            if path.is_file():
-                with path.open(encoding=dialect.encoding) as again:
-                    found = records(again, layout.separator)
-                    yield from (r for r in found if r.line >= layout.first_line and r.cells)
+        def runs() -> Iterator[str]:
+            for run in chain([head], iter(partial(text.read, _COPIED_CHARACTERS), "")):
+                limits.check_bytes(text.projected(text.characters), limits.MOST_BYTES)
+                limits.check_cells(text.projected(text.lines), len(layout.names))
+                yield run
 
-        def place(row: int) -> str:
-            record = next(islice(data(), row, None), None)
-            return f"line {record.line}" if record else f"data row {row + 1}"
-
-        rest = iter(partial(file.read, _COPIED_CHARACTERS), "")
-        load_text(
-            database, layout, chain(layout.head, file if layout.separator == BLANKS else rest), data
-        )
-    return Source(layout.names, place, layout.separator, layout.notes)
+        return load_text(database, layout, runs(), layout.first_line)
 
 
-def check_size(rows: int, columns: int) -> None:
-    if columns > MOST_COLUMNS:
-        raise ValueError(f"it has {columns:,} columns, and the limit is {MOST_COLUMNS:,}")
-    if rows * columns > MOST_CELLS:
-        raise ValueError(
-            f"it has about {rows * columns:,} cells, and the limit is {MOST_CELLS:,}: use a sample"
-        )
-
-
-def is_parquet(path: Path) -> bool:
-    return path.suffix.lower() in (".parquet", ".pq")
+@contextmanager
+def opened_table(
+    path: Path, dialect: Dialect, expected: Collection[str]
+) -> Iterator[tuple[Text, Layout, str]]:
+    """The open file, its layout, and the first lines of data, which have been read."""
+    with opened(path, dialect, expected) as text:
+        yield text, *find_layout(path, text, _SAMPLE_CHARACTERS, dialect, expected)
 
 
 def stored_parquet(
     database: duckdb.DuckDBPyConnection, path: Path, numbered: bool = False
 ) -> duckdb.DuckDBPyRelation:
+    """Before DuckDB 1.5 a relation does not keep its `database` open, so the caller must."""
     # DuckDB takes a path as a pattern.
     pattern = glob.escape(str(path.resolve(strict=True)))
     return database.read_parquet(pattern, hive_partitioning=False, file_row_number=numbered)
 
 
-def load_parquet(stored: duckdb.DuckDBPyRelation, names: list[str]) -> list[str]:
-    """Load the first columns, one for each name, and return the names tidied."""
+def load_parquet(stored: duckdb.DuckDBPyRelation, names: list[str], rows: range) -> Source:
+    """Load the first columns, one for each name."""
     as_text = ", ".join(f"#{n + 1}::VARCHAR AS c{n}" for n in range(len(names)))
     stored.project(as_text).create("cells")
-    return [" ".join(name.split()) for name in names]
-
-
-@contextmanager
-def opened(path: Path, dialect: Dialect) -> Iterator[TextIO]:
-    if path.suffix.lower() in _NOT_TEXT:
-        raise ValueError(f"{path.suffix} files cannot be read: save the table as CSV or Parquet")
-    try:
-        file = path.open(encoding=dialect.encoding)
-    except LookupError:
-        raise ValueError(f"there is no text encoding called {dialect.encoding!r}") from None
-    try:
-        with file:
-            yield file
-    except UnicodeError:
-        raise ValueError(
-            f"it is not {dialect.encoding} text: name its encoding, such as --encoding cp1252 or "
-            "--encoding utf-16"
-        ) from None
-
-
-def find_layout(file: TextIO, dialect: Dialect, expected: Collection[str]) -> Layout:
-    lines = [file.readline().removeprefix("\ufeff"), *file.readlines(_SAMPLE_CHARACTERS)]
-    if "\0" in "".join(lines):
-        raise UnicodeError
-    separator = dialect.separator
-    # Excel's way to state the separator.
-    if stated := re.fullmatch(r'"?sep=(.)"?\s*', lines[0]):
-        separator, lines[0] = separator or stated[1], "\n"
-    # A line that is nothing but the one name wanted heads a single column.
-    if len(expected) == 1 and fold(lines[0]).strip('"') in map(fold, expected):
-        separator = separator or "\t"
-    separator = separator or find_separator(lines[:_SAMPLE_LINES])
-    sample = [record for record in records(lines[:_SAMPLE_LINES], separator) if record.filled]
-    if not sample:
-        raise ValueError("it is empty")
-    names, start, header_line = find_header(sample, expected, dialect.header)
-    if start == len(sample):
-        raise ValueError("it has a header, but no rows")
-    titles = start - (header_line is not None)
-    notes = [f"Left out {titles} title line(s) above the table."] if titles else []
-    if header_line is None:
-        notes.append(
-            "There is no header, so columns go by their numbers. If there is, pass --header."
-        )
-    first_line = sample[start].line
-    columns = max(len(names), *(len(record.cells) for record in sample[start:])) + 1
-    return Layout(names, separator, first_line, lines[first_line - 1 :], columns, tuple(notes))
+    return Source(names, np.arange(rows.start + 1, rows.stop + 1))
 
 
 def load_text(
-    database: duckdb.DuckDBPyConnection,
-    layout: Layout,
-    text: Iterable[str],
-    data: Callable[[], Iterable[Record]],
-) -> None:
+    database: duckdb.DuckDBPyConnection, layout: Layout, runs: Iterable[str], first_line: int
+) -> Source:
     """A cell that a short row lacks is NULL, and an empty one is ''."""
-    try:
-        with csv_scan(text, layout.separator, ["VARCHAR"] * layout.columns) as scan:
-            database.execute(f"CREATE TABLE cells AS FROM {scan}")
-    except duckdb.InvalidInputException as error:
-        for line, cells in data():
-            if len(cells) > layout.columns:
-                width = len(layout.names)
-                raise ValueError(f"line {line} has {len(cells)} cells, not {width}") from None
-        raise ValueError(
-            f"a quote is left open or out of place ({str(error).splitlines()[0]})"
-        ) from None
+    # A spare column shows which rows have too many cells.
+    types, faults = ["VARCHAR"] * (layout.width + 1), dict[int, str]()
+
+    def load_copy(path: Path, separator: str) -> int:
+        database.execute(f"CREATE OR REPLACE TABLE cells AS FROM {_scan(path, separator, types)}")
+        return len(database.table("cells"))
+
+    with _copied(runs, layout.separator) as copy:
+        try:
+            rows = load_copy(copy.path, copy.separator)
+        except duckdb.InvalidInputException:
+            rows = -1
+        lines = np.arange(copy.lines) if rows == copy.lines else _filled_lines(copy.path)
+        if rows != len(lines):
+            # Some row is malformed, or spans lines. DuckDB does not tell which.
+            mended = copy.path.with_name("mended.csv")
+            lines, faults = _mend(copy, mended, layout)
+            load_copy(mended, ",")
+    faults = {line + first_line: fault for line, fault in faults.items()}
+    return Source(layout.names, lines + first_line, layout, faults, copy.has_last_line_end)
 
 
 @contextmanager
 def csv_scan(
-    text: Iterable[str], separator: str, types: list[str], mark: Mark | None = None
+    runs: Iterable[str], separator: str, types: Sequence[str], mark: Mark
 ) -> Iterator[str]:
-    """SQL that reads `text`, which comes in lines if blanks separate its cells.
+    """SQL that reads the `runs` strictly: a row that lacks a cell, or a number, is an error."""
+    with _copied(runs, separator) as copy:
+        yield _scan(copy.path, copy.separator, types, mark)
 
-    With a decimal `mark`, a row that lacks a cell, or a number, is an error.
-    """
+
+class _Copy(NamedTuple):
+    path: Path
+    separator: str
+    lines: int
+    has_last_line_end: bool
+
+
+@contextmanager
+def _copied(runs: Iterable[str], separator: str) -> Iterator[_Copy]:
+    """DuckDB takes only UTF-8 with one kind of line end, and no runs of blanks as a separator."""
     with TemporaryDirectory() as folder:
-        # DuckDB takes only UTF-8 with one kind of line end, and no runs of blanks as a separator.
-        copy = Path(folder) / "rows.csv"
-        with copy.open("w", encoding="utf-8", newline="") as out:
-            if separator == BLANKS:
-                rows = (record.cells for record in records(text, BLANKS))
-                csv.writer(out, delimiter="\t", lineterminator="\n").writerows(rows)
-            else:
-                out.writelines(text)
-        columns = ", ".join(f"c{n}: '{kind}'" for n, kind in enumerate(types))
-        yield f"""read_csv(
-            {quoted(glob.escape(str(copy)))}, columns = {{{columns}}}, header = false,
-            sep = {quoted(chr(9) if separator == BLANKS else separator)}, quote = '"', escape = '"',
-            decimal_separator = '{mark or "."}', null_padding = {mark is None}, nullstr = chr(1),
-            auto_detect = false, parallel = false, hive_partitioning = false
-        )"""
+        path, lines, has_end = Path(folder) / "rows.csv", 0, True
+        with path.open("w", encoding="utf-8", newline="") as out:
+            for run in runs:
+                lines, has_end = lines + run.count("\n"), run.endswith("\n")
+                out.write(with_tabs(run) if separator == BLANKS else run)
+        yield _Copy(
+            path, "\t" if separator == BLANKS else separator, lines + (not has_end), has_end
+        )
+
+
+def _scan(path: Path, separator: str, types: Sequence[str], mark: Mark | None = None) -> str:
+    columns = ", ".join(f"c{n}: '{kind}'" for n, kind in enumerate(types))
+    return f"""read_csv(
+        {quoted(glob.escape(str(path)))}, columns = {{{columns}}}, header = false,
+        sep = {quoted(separator)}, quote = '"', escape = '"', decimal_separator = '{mark or "."}',
+        null_padding = {mark is None}, nullstr = chr(1), auto_detect = false, parallel = false,
+        hive_partitioning = false
+    )"""
+
+
+def _filled_lines(path: Path) -> Array:
+    """The lines, from 0, that are not empty."""
+    with path.open("rb") as file:
+        return np.fromiter((n for n, line in enumerate(file) if line != b"\n"), np.int64)
+
+
+def _mend(copy: _Copy, mended: Path, layout: Layout) -> tuple[Array, dict[int, str]]:
+    """Write rows that DuckDB can load. Returns their lines, from 0, and the faults by line."""
+    lines, faults, width = [], {}, len(layout.names)
+    with (
+        copy.path.open(encoding="utf-8") as file,
+        mended.open("w", encoding="utf-8", newline="") as out,
+    ):
+        writer = csv.writer(out, lineterminator="\n")
+        for line, cells, has_open_quote in records(file, copy.separator, 0):
+            if has_open_quote:
+                faults[line] = "has a quote that is left open"
+            elif "".join(cells[width:]).strip():
+                faults[line] = f"has {len(cells)} cells, not {width}"
+            if cells:
+                lines.append(line)
+                writer.writerow(cells[: layout.width])
+    return np.array(lines, np.int64), faults

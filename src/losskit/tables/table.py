@@ -1,61 +1,78 @@
-"""A table's cells, as numbers or as labels."""
+"""A table's cells, as numbers or as labels. They may come from several files."""
 
+import copy
 import difflib
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import NamedTuple, Self
 
-import duckdb
 import numpy as np
 
 from losskit._cpu.launch import Array
-from losskit.tables.labels import Labels, fold
+from losskit.tables.cells import Cells
+from losskit.tables.dialect import unit_of
+from losskit.tables.headings import column_names, find_name, matching_order
+from losskit.tables.labels import Labels
 from losskit.tables.names import listed
-from losskit.tables.numerals import (
-    GAPS,
-    NUMERIC_GAPS,
-    Mark,
-    is_ambiguous,
-    number_sql,
-    plain_number_sql,
-    shown_mark,
-)
-from losskit.tables.sources import Dialect, Source
+from losskit.tables.notes import MOST_LISTED_ROWS, LeftOut, about
+from losskit.tables.numerals import GAPS, NUMERIC_GAPS, is_ambiguous
 
-_SAMPLE_CELLS = 20_000
+
+class _Part(NamedTuple):
+    cells: Cells
+    # For each of the table's columns, its index in the file.
+    order: Sequence[int]
+    # The indices of the rows that are kept.
+    rows: Array
 
 
 class Table:
-    """Columns go by their place from 0. Rows go by their place among those that are kept."""
+    """Columns go by their index from 0. Rows go by their index among those that are kept."""
 
-    def __init__(
-        self, database: duckdb.DuckDBPyConnection, path: Path, source: Source, dialect: Dialect
-    ) -> None:
-        self.path, self._database, self._source = path, database, source
+    def __init__(self, cells: Cells) -> None:
+        source = cells.source
+        self.path, self.files = cells.path, [cells.path]
+        self.names = column_names(source.names)
         self.is_named = [bool(name) for name in source.names]
-        self.names = [name or f"column {n + 1}" for n, name in enumerate(source.names)]
-        self.notes = list(source.notes)
-        self.stated_missing = frozenset(map(fold, dialect.missing))
-        self._rows = np.arange(len(database.table("cells")))
+        self.notes = list(source.layout.notes) if source.layout and source.is_first else []
+        self.marks, self.has_decimal_commas = cells.marks, cells.has_decimal_commas
+        self.stated_missing = cells.stated_missing
+        self._parts = [_Part(cells, range(len(self.names)), np.arange(len(cells)))]
         self._labels: dict[int, Labels] = {}
-        # The columns that hold more than bare numbers.
-        self._decorated: set[int] = set()
-        self._numbers, self._shapes = self._read_numbers(dialect), self._read_shapes()
+        self._is_one_of_several = False
+
+    def aligned(self, names: list[str], first_file: Path) -> Self:
+        """This table as one of several, whose first has the columns `names`."""
+        order = matching_order(names, first_file, self.names, self.path)
+        table = copy.copy(self)
+        table.names, table._labels, table._is_one_of_several = names, {}, True
+        table.is_named = [self.is_named[n] for n in order]
+        table.marks = [self.marks[n] for n in order]
+        table.notes = [about(self.path, note) for note in self.notes]
+        table._parts = [part._replace(order=[part.order[n] for n in order]) for part in self._parts]
+        return table
+
+    @classmethod
+    def joined(cls, tables: Sequence[Self]) -> Self:
+        """The rows of all the tables, with the columns in the order of the first."""
+        first = tables[0]
+        if len(tables) == 1:
+            return first
+        whole, *others = (table.aligned(first.names, first.path) for table in tables)
+        for table in others:
+            whole._parts += table._parts
+            whole.notes += table.notes
+            whole.has_decimal_commas |= table.has_decimal_commas
+        whole.files = [file for table in tables for file in table.files]
+        whole.path = Path(f"{first.path} and {len(others)} more")
+        return whole
 
     def __len__(self) -> int:
-        return len(self._rows)
+        return sum(len(part.rows) for part in self._parts)
 
     def find(self, name: str) -> int | None:
         """The column of this name, whatever its letter case and spacing."""
-        for key in (str, fold, lambda text: fold(text.replace("_", " ")).replace(" ", "")):
-            found = [n for n, own in enumerate(self.names) if key(own) == key(name)]
-            self.refuse_repeated(name, len(found))
-            if found:
-                return found[0]
-        return None
-
-    def refuse_repeated(self, name: str, columns: int) -> None:
-        if columns > 1:
-            raise ValueError(f"{self.path} has {columns} columns called {name!r}: rename one")
+        return find_name(name, self.names, self.path)
 
     def column(self, name: str) -> int:
         """The column that a user means: by name, by number from 1, or as "last"."""
@@ -72,26 +89,24 @@ class Table:
         raise ValueError(f"{self.path} has no column {name!r}. {hint}")
 
     def numbers(self, column: int) -> Array:
-        """NaN for a gap, and infinity for a cell that holds no finite number."""
-        return self._numbers[column][self._rows]
+        """NaN for a missing value, and infinity for a cell that holds no finite number."""
+        return self._column(column, lambda cells, n: cells.numbers[n])
 
-    def checked_numbers(self, column: int, cure: str = "", are_logits: bool = False) -> Array:
+    def checked_numbers(self, column: int, hint: str = "", are_logits: bool = False) -> Array:
         """Among logits, -inf is a number."""
         numbers = self.numbers(column)
         if (dirty := np.flatnonzero(numbers == np.inf if are_logits else np.isinf(numbers))).size:
-            cell = self.row(dirty[0])[column]
+            cell = self.texts(column)[dirty[0]].strip()
             others = f" (and {dirty.size - 1:,} more like it)" if dirty.size > 1 else ""
-            problem = f"is no number{others}. Correct it, or mark it as a gap with --missing{cure}"
-            if dirty[0] == 0 and not np.isfinite([n[self._rows[0]] for n in self._numbers]).any():
-                problem = "is no number. If this row holds units, delete it"
+            problem = (
+                f"is no number{others}. Correct it, or mark it as missing with --missing{hint}"
+            )
             if is_ambiguous(cell):
                 problem = (
                     "may have a decimal mark or a thousands mark. Pass --decimal . or --decimal ,"
                 )
             raise ValueError(f"{self.cell_place(dirty[0], column)}: {cell[:80]!r} {problem}")
-        if column not in self._decorated:
-            return numbers
-        percentages = self._where(f"contains(c{column}, '%')")
+        percentages = self._column(column, Cells.percentages)
         if percentages.any() and (bare := ~percentages & (np.abs(numbers) > 0)).any():
             odd = int(min(percentages, bare, key=np.count_nonzero).argmax())
             raise ValueError(
@@ -100,7 +115,7 @@ class Table:
         return numbers
 
     def texts(self, column: int) -> list[str]:
-        return self._select([f"coalesce(c{column}, '')"])[0][self._rows].tolist()
+        return self._column(column, Cells.texts).tolist()
 
     def labels(self, column: int) -> Labels:
         if column not in self._labels:
@@ -112,97 +127,67 @@ class Table:
 
     def matches(self, column: int, pattern: str) -> Array:
         """Which of a column's cells are `pattern`, in any letter case."""
-        return self._where(f"regexp_full_match(c{column}, '{pattern}', 'is')")
+        return self._column(column, lambda cells, n: cells.matches(n, pattern))
 
     @property
     def filled_cells(self) -> Array:
-        return self._shapes[0][self._rows]
+        return self._gather(lambda part: part.cells.filled)
 
     @property
-    def is_short(self) -> Array:
-        """Which rows of a text file have fewer cells than there are columns."""
-        return self._shapes[1][self._rows]
+    def lines(self) -> Array:
+        """Each row's line in its file."""
+        return self._gather(lambda part: part.cells.source.lines)
 
     @property
-    def is_long(self) -> Array:
-        return self._shapes[2][self._rows]
+    def file_of_rows(self) -> Array:
+        """For each row, the index of its file in `files`."""
+        return np.repeat(np.arange(len(self._parts)), [len(part.rows) for part in self._parts])
 
     @property
     def kept(self) -> Array:
-        """Each row's place among all that were loaded."""
-        return self._rows
+        """Each row's index among all that were loaded from its file."""
+        return np.concatenate([part.rows for part in self._parts])
 
     def at_end(self, marked: Array) -> Array:
         """The marked rows that no unmarked row of the file follows."""
-        return np.logical_and.accumulate(marked[::-1])[::-1] & self._source.is_last
-
-    def row(self, row: int) -> list[str]:
-        """Every cell that the file has in this row."""
-        query = self._database.execute("FROM cells WHERE rowid = ?", [int(self._rows[row])])
-        cells = list(query.fetchall()[0])
-        while cells and cells[-1] is None:
-            cells.pop()
-        return [cell or "" for cell in cells]
+        is_last = self._parts[-1].cells.source.is_last
+        return np.logical_and.accumulate(marked[::-1])[::-1] & is_last
 
     def place(self, row: int) -> str:
-        return self._source.place(int(self._rows[row]))
+        path, line = self._file_and_line(row)
+        return f"{line} of {path}" if self._is_one_of_several else line
 
     def cell_place(self, row: int, column: int) -> str:
-        return f"{self.path}, {self.place(row)}, column {self.names[column]!r}"
+        path, line = self._file_and_line(row)
+        return f"{path}, {line}, column {self.names[column]!r}"
 
     def leave_out(self, rows: Array, reason: str | None) -> None:
         """Drop the rows that a mask marks, with a note unless there is no `reason`."""
-        if not (count := np.count_nonzero(rows)):
+        if not (count := int(np.count_nonzero(rows))):
             return
         if reason:
-            place = self.place(int(rows.argmax()))
-            which = place if count == 1 else f"{count:,} rows, the first at {place}"
-            self.notes.append(f"Left out {which}: {reason}.")
-        self._rows = self._rows[~rows]
+            path = self.files[self.file_of_rows[rows.argmax()]]
+            lines = self.lines[rows][:MOST_LISTED_ROWS].tolist()
+            file = path if self._is_one_of_several else None
+            self.notes.append(LeftOut(reason, count, unit_of(path), lines, file).note())
+        masks = np.split(rows, np.cumsum([len(part.rows) for part in self._parts[:-1]], dtype=int))
+        self._parts = [
+            part._replace(rows=part.rows[~mask])
+            for part, mask in zip(self._parts, masks, strict=True)
+        ]
         self._labels.clear()
 
-    def _where(self, condition: str) -> Array:
-        return self._select([f"coalesce({condition}, false)"])[0][self._rows]
+    def _file_and_line(self, row: int) -> tuple[Path, str]:
+        for cells, _, rows in self._parts:
+            if row < len(rows):
+                path = cells.path if len(self._parts) > 1 else self.path
+                return path, f"{unit_of(cells.path)} {cells.source.lines[rows[row]]}"
+            row -= len(rows)
+        raise IndexError(row)
 
-    def _read_shapes(self) -> list[Array]:
-        def filled(columns: range) -> str:
-            flags = ", ".join(["0", *(f"(trim(c{n}) <> '')::INT" for n in columns)])
-            return f"list_sum([{flags}])::INT"
+    def _column(self, column: int, read: Callable[[Cells, int], Array]) -> Array:
+        return self._gather(lambda part: read(part.cells, part.order[column]))
 
-        width, stored = len(self.names), len(self._database.table("cells").columns)
-        short = "false" if self._source.separator is None else f"c{width - 1} IS NULL"
-        return self._select([filled(range(stored)), short, f"{filled(range(width, stored))} > 0"])
-
-    def _select(self, expressions: Iterable[str], gaps: Collection[str] = ()) -> list[Array]:
-        listing = ", ".join(f"{expression} AS e{n}" for n, expression in enumerate(expressions))
-        parameters = {"gaps": sorted(gaps)} if gaps else {}
-        result = self._database.execute(f"SELECT {listing} FROM cells", parameters).fetchnumpy()
-        return [np.asarray(array) for array in result.values()]
-
-    def _read_numbers(self, dialect: Dialect) -> list[Array]:
-        stated = dialect.decimal
-        columns, separator = range(len(self.names)), self._source.separator
-        marks: list[Mark] = [stated or "."] * len(columns)
-        if stated is None and separator is not None:
-            step = max(1, len(self) * len(columns) // _SAMPLE_CELLS)
-            sample = self._database.execute("FROM cells WHERE rowid % ? = 0", [step]).fetchall()
-            shown = [shown_mark(row[n] or "" for row in sample) for n in columns]
-            in_file = {mark for mark in shown if mark}
-            usual = in_file.pop() if len(in_file) == 1 else "?"
-            marks = [mark or usual for mark in shown]
-        self.has_decimal_commas = "," in marks
-        # Files with semicolons mostly come from places that write 1.234 for a thousand and more.
-        assume_point = not (separator == ";" or self.has_decimal_commas or dialect.doubts_points)
-        self.marks: list[Mark] = ["." if m == "?" and assume_point else m for m in marks]
-
-        numbers = self._select(plain_number_sql(f"c{n}") for n in columns)
-        for n, mark in enumerate(marks):
-            plain = self.marks[n] == "."
-            if np.isinf(numbers[n]).any() or (not plain and self._where(f"c{n} LIKE '%.%'").any()):
-                self._decorated.add(n)
-                query = number_sql(f"c{n}", mark, assume_point)
-                (numbers[n],) = self._select([query], NUMERIC_GAPS | self.stated_missing)
-        for code in self.stated_missing:
-            if code.lstrip("-").replace(".", "", 1).isdecimal():
-                numbers = [np.where(column == float(code), np.nan, column) for column in numbers]
-        return numbers
+    def _gather(self, read: Callable[[_Part], Array]) -> Array:
+        found = [read(part)[part.rows] for part in self._parts]
+        return found[0] if len(found) == 1 else np.concatenate(found)

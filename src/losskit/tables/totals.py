@@ -1,11 +1,13 @@
 """Find the rows that sum up a table."""
 
+from collections import Counter
+
 import numpy as np
 
 from losskit._cpu.launch import Array
 from losskit.tables.table import Table
 
-_TOTAL = r"\W*(totals?|totale|summe|gesamt)\W*"
+_TOTAL = r"\W*totals?\W*"
 _SUBTOTAL = r"\W*(sub|grand)[ -]?total.*"
 _GROUP_TOTAL = r".+ total\W*"
 _STATISTIC = (
@@ -23,8 +25,9 @@ def labelled_totals(table: Table) -> Array:
             continue
         candidates = table.matches(column, "|".join([_TOTAL, _SUBTOTAL, _STATISTIC]))
         if candidates.any():
-            labels = table.labels(column)
-            alone = labels.counts()[labels.codes] == 1
+            words = [cell.strip().lower() for cell in table.texts(column)]
+            counts = Counter(words)
+            alone = np.array([counts[word] == 1 for word in words])
             found = table.matches(column, _SUBTOTAL) | (alone & table.matches(column, _TOTAL))
             totals |= found | (found.any() & alone & table.matches(column, _GROUP_TOTAL))
             statistics |= alone & candidates
