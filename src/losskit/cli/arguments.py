@@ -6,7 +6,6 @@ from pathlib import Path
 from types import ModuleType
 
 from losskit._extras import require
-from losskit.experiments.dataset import Choices, Dataset, prepare
 from losskit.experiments.examples import example_table
 from losskit.tables.dialect import BLANKS, Dialect, Mark
 from losskit.tables.reading import read_table
@@ -29,17 +28,6 @@ def dialect(
                 f"--separator is {separator!r}, but must be one character, tab or spaces"
             )
     return Dialect(encoding, separator, decimal, header, tuple(missing or ()))
-
-
-def dataset(
-    data: Sequence[Path] | None,
-    example: str | None,
-    form: Dialect,
-    choices: Choices,
-    holdout: float,
-    seed: int,
-) -> Dataset:
-    return prepare(table(data, example, form, [choices.target]), choices, holdout, seed)
 
 
 def table(

@@ -2,7 +2,7 @@ from typing import Annotated
 
 from typer import Option
 
-from losskit.cli import column_options, console, options
+from losskit.cli import column_options, console, options, split_options
 from losskit.cli.reading import reads_tables
 from losskit.tables.dialect import Dialect
 
@@ -10,7 +10,7 @@ from losskit.tables.dialect import Dialect
 @reads_tables
 def compare(
     data: options.DataFiles = None,
-    target: options.Target = None,
+    target: split_options.Targets = None,
     example: options.Example = None,
     report: options.Report = None,
     task: options.Task = None,
@@ -32,7 +32,11 @@ def compare(
     keep_labels: column_options.KeepLabels = None,
     merge_labels: column_options.MergeLabels = None,
     keep_outliers: column_options.KeepOutliers = None,
-    holdout: options.Holdout = 0.2,
+    test: split_options.Test = None,
+    group: split_options.Group = None,
+    split: split_options.Split = "auto",
+    holdout: split_options.Holdout = None,
+    folds: split_options.Folds = None,
     seed: options.Seed = 0,
     *,
     dialect: Dialect,
@@ -42,14 +46,14 @@ def compare(
     from losskit import nn
     from losskit._files import replacing
     from losskit.cli import arguments
-    from losskit.experiments import comparison, summaries
+    from losskit.experiments import comparison, records, summaries
     from losskit.experiments.dataset import Choices
 
     arguments.check_momentum(momentum, optimizer)
-    arguments.check_outputs([report], data or [])
+    arguments.check_outputs([report], [*(data or ()), test])
     reports, sizes = report and arguments.reports(), arguments.layer_sizes(hidden)
     choices = Choices(
-        arguments.target(target, data),
+        split_options.only_target(target, data),
         task,
         columns or (),
         drop or (),
@@ -59,7 +63,10 @@ def compare(
         merge_labels or (),
         keep_outliers or (),
     )
-    dataset = arguments.dataset(data, example, dialect, choices, holdout, seed)
+    scoring = split_options.Scoring(test, group, split, holdout, folds)
+    dataset = split_options.load_dataset(
+        data, example, dialect, choices, scoring, seed, always_holds_out=True
+    )
     if dataset.target.classes and goal is not None and goal > 1:
         raise ValueError(f"--goal is an accuracy from 0 to 1: for {goal:g}%, pass {goal / 100:g}")
     if not as_json:
@@ -79,9 +86,7 @@ def compare(
         with replacing(report) as file:
             file.write(reports.comparison_report(dataset, race).encode())
     if as_json:
-        console.show_json(
-            summaries.dataset_json(dataset) | summaries.comparison_json(dataset, race)
-        )
+        console.show_json(records.dataset_json(dataset) | records.comparison_json(dataset, race))
     else:
         console.show(
             [*summaries.comparison_summary(dataset, race), *[f"Wrote {report}."] * bool(report)]

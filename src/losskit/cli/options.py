@@ -71,7 +71,6 @@ Drop = Annotated[list[str] | None, Option(metavar="COLUMNS", help="Leave these o
 Category = Annotated[
     list[str] | None, Option(metavar="COLUMNS", help="Treat these as categories, even if numbers.")
 ]
-Holdout = Annotated[float, Option(min=0, max=0.9, help="The fraction of rows kept for scoring.")]
 
 Hidden = Annotated[str, Option(metavar="SIZES", help="Units in each hidden layer, or 'none'.")]
 Activation = Annotated[Literal["relu", "tanh", "sigmoid"], Option(help="For the hidden layers.")]

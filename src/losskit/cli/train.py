@@ -1,10 +1,9 @@
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Option
 
-from losskit.cli import column_options, console, options
+from losskit.cli import column_options, console, options, split_options
 from losskit.cli.reading import reads_tables
 from losskit.tables.dialect import Dialect
 
@@ -14,7 +13,7 @@ _Loss = Literal["cross_entropy", "binary_cross_entropy", "focal", "mse", "mae", 
 @reads_tables
 def train(
     data: options.DataFiles = None,
-    target: options.Target = None,
+    target: split_options.Targets = None,
     output: Annotated[
         Path | None, Option("--output", "-o", metavar="MODEL", help="Where to save the model.")
     ] = None,
@@ -40,7 +39,11 @@ def train(
     keep_labels: column_options.KeepLabels = None,
     merge_labels: column_options.MergeLabels = None,
     keep_outliers: column_options.KeepOutliers = None,
-    holdout: options.Holdout = 0.2,
+    test: split_options.Test = None,
+    group: split_options.Group = None,
+    split: split_options.Split = "auto",
+    holdout: split_options.Holdout = None,
+    folds: split_options.Folds = None,
     seed: options.Seed = 0,
     *,
     dialect: Dialect,
@@ -50,15 +53,14 @@ def train(
     from losskit import nn
     from losskit._files import replacing
     from losskit.cli import arguments
-    from losskit.experiments import fitting, summaries
+    from losskit.experiments import fitting, records, summaries
     from losskit.experiments.dataset import Choices
-    from losskit.nn.objectives import loss_name
 
     arguments.check_momentum(momentum, optimizer)
-    arguments.check_outputs([output, report], data or [])
+    arguments.check_outputs([output, report], [*(data or ()), test])
     reports, sizes = report and arguments.reports(), arguments.layer_sizes(hidden)
     choices = Choices(
-        arguments.target(target, data),
+        split_options.only_target(target, data),
         task,
         columns or (),
         drop or (),
@@ -68,28 +70,21 @@ def train(
         merge_labels or (),
         keep_outliers or (),
     )
-    dataset = arguments.dataset(data, example, dialect, choices, holdout, seed)
+    scoring = split_options.Scoring(test, group, split, holdout, folds)
+    dataset = split_options.load_dataset(data, example, dialect, choices, scoring, seed)
     if not as_json:
         console.show(summaries.dataset_summary(dataset))
 
-    network = fitting.new_network(dataset, sizes, activation, seed)
     given = {
         "learning_rate": learning_rate,
+        "momentum": momentum,
         "weight_decay": weight_decay,
         "epochs": epochs,
         "patience": patience,
     }
-    settings = replace(
-        fitting.default_settings(dataset, batch_size, optimizer),
-        loss=loss_name(network.output, loss),
-        momentum=momentum,
-        seed=seed,
-        **{name: value for name, value in given.items() if value is not None},  # type: ignore[arg-type]
-    )
+    recipe = fitting.Recipe(sizes, activation, optimizer, loss, batch_size, seed, given)
     with console.progress("Training") as advance:
-        fit = fitting.fit(
-            dataset, network, settings, lambda so_far: advance(len(so_far.loss), settings.epochs)
-        )
+        fit = fitting.fit(dataset, recipe, advance)
 
     if output:
         nn.save(fit.model, output)
@@ -97,7 +92,7 @@ def train(
         with replacing(report) as file:
             file.write(reports.training_report(dataset, fit).encode())
     if as_json:
-        console.show_json(summaries.dataset_json(dataset) | summaries.fit_json(fit))
+        console.show_json(records.dataset_json(dataset) | records.fit_json(dataset, fit))
         return
     saved = f"Saved the model to {output}." if output else "To keep the model, pass -o MODEL."
     console.show(

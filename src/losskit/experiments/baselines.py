@@ -7,7 +7,8 @@ from scipy.optimize import minimize
 
 import losskit as lk
 from losskit._cpu.launch import Array
-from losskit.experiments.dataset import Dataset
+from losskit.experiments.folds import Fold, Part
+from losskit.experiments.measures import Answers
 from losskit.nn import Network
 
 _MOST_ITERATIONS = 100
@@ -15,23 +16,35 @@ _MOST_ITERATIONS = 100
 _MOST_WORK = 1 << 28
 
 
-def constant_guess(dataset: Dataset) -> Network:
+def constant_guess(fold: Fold) -> Network:
     """The training rows' mean, or their classes' frequencies."""
-    output, units = dataset.target.output
-    network = Network([dataset.training.inputs.shape[1], units], output=output)
+    output, units = fold.target.output
+    network = Network([fold.training.inputs.shape[1], units], output=output)
     network.parameters[...] = 0
-    if dataset.target.classes:
-        logs = np.log(np.bincount(dataset.training.truth))
+    if fold.target.classes:
+        counts = np.bincount(fold.training.truth, minlength=len(fold.target.classes))
+        # A held-out stretch or group may hold every row of a class.
+        logs = np.log(np.maximum(counts, 0.5))
         network.biases[0][...] = logs[1] - logs[0] if output == "sigmoid" else logs
     return network
 
 
-def linear_model(dataset: Dataset) -> Network:
+def constant_answers(fold: Fold, truth: Array) -> Answers:
+    """One guess for all the scored rows.
+
+    A guess for each fold of a log would lean away from what that fold holds, and be easy to beat.
+    """
+    guess = Network([1, fold.target.output[1]], output=fold.target.output[0])
+    guess.biases[0][...] = constant_guess(fold).biases[0]
+    return Answers.of(guess, fold.target, Part(np.zeros((len(truth), 1), np.float32), truth))
+
+
+def linear_model(fold: Fold) -> Network:
     """Ridge or logistic regression: the summed loss plus half the squared weights."""
-    network = constant_guess(dataset)
-    stride = 1 + len(dataset.training.truth) * network.parameters.size // _MOST_WORK
-    inputs = np.ascontiguousarray(dataset.training.inputs[::stride])
-    targets, rows = dataset.target.encode(dataset.training.truth[::stride]), len(inputs)
+    network = constant_guess(fold)
+    stride = 1 + len(fold.training.truth) * network.parameters.size // _MOST_WORK
+    inputs = np.ascontiguousarray(fold.training.inputs[::stride])
+    targets, rows = fold.target.encode(fold.training.truth[::stride]), len(inputs)
     losses: dict[str, Callable[..., tuple[float, Array]]] = {
         "softmax": lk.cross_entropy.value_and_grad,
         "sigmoid": lk.binary_cross_entropy_with_logits.value_and_grad,

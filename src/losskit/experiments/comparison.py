@@ -3,15 +3,17 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import pairwise, product
+from itertools import count, cycle, pairwise, product
 
 import numpy as np
 
 from losskit import nn
-from losskit.experiments.baselines import constant_guess
-from losskit.experiments.dataset import Dataset, Part
+from losskit.experiments.baselines import constant_answers
+from losskit.experiments.dataset import Dataset
 from losskit.experiments.fitting import new_network
-from losskit.experiments.measures import Measures, measure
+from losskit.experiments.folds import Fold, Part
+from losskit.experiments.measures import Answers, Measures, measure
+from losskit.experiments.scores import Scores, score
 from losskit.nn.objectives import OBJECTIVES, checked_rows
 from losskit.nn.trainer import Trainer
 
@@ -19,6 +21,7 @@ NORMAL, WRONG = STARTS = "normal", "confidently wrong"
 # As a logit, this is 99.995% sure. As a number, it is ten standard deviations out.
 _WRONG_BIAS = 10
 _CHECKPOINTS, _MOST_CHECKPOINT_ROWS = 120, 2000
+_MOST_STEPS_AT_ONCE = 100_000
 # The default goal lies this far along the way from a constant guess to the best loss's result.
 _GOAL_FRACTION = 0.9
 
@@ -43,13 +46,15 @@ class Run:
 
 @dataclass(frozen=True)
 class Result:
-    """One loss from one start. Figures are medians over the seeds."""
+    """One loss from one start."""
 
     loss: str
     start: str
     runs: list[Run]
     # For each seed, infinity if the goal was never reached.
     steps_by_seed: list[float]
+    # At the end, on the scored rows. None if training diverged.
+    scores: Scores | None
 
     @property
     def steps(self) -> float:
@@ -59,13 +64,6 @@ class Result:
     def diverged(self) -> int:
         return sum(run.final is None for run in self.runs)
 
-    @property
-    def final(self) -> Measures | None:
-        finals = [run.final for run in self.runs if run.final is not None]
-        if not finals:
-            return None
-        return {name: float(np.median([final[name] for final in finals])) for name in finals[0]}
-
 
 @dataclass(frozen=True)
 class Comparison:
@@ -74,7 +72,7 @@ class Comparison:
     # "accuracy", which should rise to the goal, or "rmse", which should fall to it.
     goal_measure: str
     goal: float
-    constant: Measures
+    constant: Scores
     results: list[Result]
 
 
@@ -93,16 +91,39 @@ def compare(
     checkpoints = sorted({0, *np.geomspace(1, steps, _CHECKPOINTS).round().astype(int).tolist()})
     entries = list(product(STARTS, OBJECTIVES[target.output[0]]))
     runs: dict[tuple[str, str], list[Run]] = {entry: [] for entry in entries}
-    for done, (seed, (start, loss)) in enumerate(product(seeds, entries)):
-        on_run(done, len(seeds) * len(entries))
-        network = new_network(dataset, hidden, activation, seed)
+    folds, started = dataset.cross_validation or (), count()
+
+    def train(fold: Fold, seed: int, start: str, loss: str, checkpoints: list[int]) -> Run:
+        on_run(next(started), (len(seeds) + len(folds)) * len(entries))
+        network = new_network(fold, hidden, activation, seed)
         if start == WRONG:
-            make_confidently_wrong(network, dataset)
-        trainer = Trainer(network, replace(settings, loss=loss, seed=seed))
-        runs[start, loss].append(_run(trainer, dataset, judged, checkpoints))
+            make_confidently_wrong(network, fold)
+        return _run(Trainer(network, replace(settings, loss=loss, seed=seed)), fold, checkpoints)
+
+    for seed, entry in product(seeds, entries):
+        runs[entry].append(train(dataset, seed, *entry, checkpoints))
+
+    # The race needs the same rows for every seed, so cross-validation takes runs of its own.
+    crossed: dict[tuple[str, str], list[Answers | None]] = {entry: [] for entry in entries}
+    truths = []
+    for fold, seed in zip(folds, cycle(seeds)):
+        truths.append((fold.holdout or fold.training).truth)
+        for entry in entries:
+            run = train(fold, seed, *entry, [*range(0, steps, _MOST_STEPS_AT_ONCE), steps])
+            crossed[entry].append(_answers(run.network, fold) if run.final else None)
+
+    def scores(parts: Sequence[Answers | None]) -> Scores | None:
+        finished = [part for part in parts if part is not None]
+        if len(finished) < len(parts):
+            return None
+        return score(Answers.joined(finished), dataset.blocks, len(target.classes or ()))
+
+    def final_scores(entry: tuple[str, str]) -> Scores | None:
+        middle = _middle(runs[entry])
+        return scores(crossed[entry] or [middle and _answers(middle.network, dataset)])
 
     name, sign = ("accuracy", 1) if target.classes else ("rmse", -1)
-    constant = measure(constant_guess(dataset), target, judged)
+    constant = constant_answers(dataset, judged.truth).measures()
     if goal is None:
         finals = [[sign * run.final[name] for run in each if run.final] for each in runs.values()]
         best = sign * max([sign * constant[name], *(np.median(f) for f in finals if f)])
@@ -113,23 +134,38 @@ def compare(
         return next((step for step, at in curve if sign * at[name] >= sign * goal), math.inf)
 
     results = [
-        Result(loss, start, each, [*map(steps_to_goal, each)])
+        Result(loss, start, each, [*map(steps_to_goal, each)], final_scores((start, loss)))
         for (start, loss), each in runs.items()
     ]
-    return Comparison(settings, checkpoints, name, goal, constant, results)
+    baseline = scores([constant_answers(dataset, np.concatenate(truths or [judged.truth]))])
+    assert baseline is not None
+    return Comparison(settings, checkpoints, name, goal, baseline, results)
 
 
-def make_confidently_wrong(network: nn.Network, dataset: Dataset) -> None:
+def _answers(network: nn.Network, fold: Fold) -> Answers:
+    return Answers.of(network, fold.target, fold.holdout or fold.training)
+
+
+def _middle(runs: list[Run]) -> Run | None:
+    """The run with the median final loss (of two, the worse), among those that finished."""
+    losses = [
+        (run.final.get("log_loss", run.final.get("rmse", 0.0)), run) for run in runs if run.final
+    ]
+    return sorted(losses, key=lambda pair: pair[0])[len(losses) // 2][1] if losses else None
+
+
+def make_confidently_wrong(network: nn.Network, fold: Fold) -> None:
     """Have the network answer with the rarest class, or with far too large a number."""
-    rarest = np.bincount(dataset.training.truth).argmin() if dataset.target.classes else 1
+    rarest = np.bincount(fold.training.truth).argmin() if fold.target.classes else 1
     if network.output == "softmax":
         network.biases[-1][rarest] = _WRONG_BIAS
     else:
         network.biases[-1][0] = _WRONG_BIAS if rarest else -_WRONG_BIAS
 
 
-def _run(trainer: Trainer, dataset: Dataset, judged: Part, checkpoints: list[int]) -> Run:
-    network, target, (inputs, truth) = trainer.network, dataset.target, dataset.training
+def _run(trainer: Trainer, fold: Fold, checkpoints: list[int]) -> Run:
+    network, target, (inputs, truth) = trainer.network, fold.target, fold.training
+    judged = fold.holdout or fold.training
     batch_size = min(trainer.settings.batch_size, len(truth))
     trainer.configure(replace(trainer.settings, batch_size=batch_size))
     data, queue = checked_rows(network, inputs, target.encode(truth)), np.empty(0, np.int64)

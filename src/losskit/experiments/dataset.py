@@ -1,30 +1,44 @@
-"""From a table to a network's inputs and targets, with some rows held out."""
+"""From a table to a network's inputs and targets, and the rows on which to score it."""
 
-from dataclasses import dataclass
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from losskit._cpu.launch import Array
-from losskit.experiments.splitting import duplicate_groups, split
-from losskit.tables.encoding import Category, Column, Feature, Number, Target, encode
+from losskit.experiments import second_table
+from losskit.experiments.folds import FEWEST_ROWS_TO_SPLIT, Columns, Fold
+from losskit.experiments.holdout import Groups, Method, Split, choose_split
+from losskit.experiments.splitting import InGroups
+from losskit.tables.encoding import Category, Column, Feature
 from losskit.tables.labels import Labels
-from losskit.tables.names import listed
-from losskit.tables.roles import Role
+from losskit.tables.names import has_word, listed
+from losskit.tables.roles import Role, spellings
 from losskit.tables.selection import Choices as Choices
 from losskit.tables.selection import select
 from losskit.tables.table import Table
 
-MOST_INPUTS, MOST_ENCODED_NUMBERS = 10_000, 1_000_000_000
-_FEWEST_ROWS_TO_SPLIT = 20
+_FOLDS = 5
+# Cross-validation is for tables with few independent parts: rows, groups or stretches.
+_MOST_ROWS_TO_FOLD, _MOST_GROUPS_TO_FOLD = 3000, 100
+# Unless the user asked for folds, a fold's network trains on at most this many rows.
+MOST_FOLD_ROWS = 20_000
 _RARE_CLASS_ROWS = 10
-_VALIDATION_FRACTION = 0.15
+_TIME_WORDS = re.compile("date|datetime|time|timestamp|millis")
 
 
-class Part(NamedTuple):
-    inputs: Array
-    # Class indices, or numbers in their own unit.
-    truth: Array
+@dataclass(frozen=True)
+class Splitting:
+    """What the user has said about the rows to score on, beyond their fraction."""
+
+    method: Method | None = None
+    group: str | None = None
+    folds: int | None = None
+    test: Table | None = None
+    # Whether the dataset needs held-out rows of its own, even beside cross-validation.
+    always_holds_out: bool = False
 
 
 class ColumnUse(NamedTuple):
@@ -35,91 +49,175 @@ class ColumnUse(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Dataset:
-    features: tuple[Feature, ...]
-    target: Target
+class CrossValidation:
+    columns: Columns
+    split: Split
+    # For each row, the fold that holds it out, or -1.
+    fold_of_rows: Array
+    # A fold's network trains on every so many of the other rows.
+    stride: int
+
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+    def __iter__(self) -> Iterator[Fold]:
+        for number in self._numbers:
+            is_held = self.fold_of_rows == number
+            training = np.flatnonzero(~is_held)[:: self.stride]
+            yield self.columns.fold(training, np.flatnonzero(is_held), self.split.splitter)
+
+    @property
+    def rows(self) -> Array:
+        """The rows that are scored, fold after fold."""
+        return np.concatenate([np.flatnonzero(self.fold_of_rows == n) for n in self._numbers])
+
+    @property
+    def _numbers(self) -> Array:
+        return np.flatnonzero(np.bincount(self.fold_of_rows + 1)[1:])
+
+
+@dataclass(frozen=True)
+class Dataset(Fold):
     task_reason: str
-    training: Part
-    holdout: Part | None
-    # A mask of the training rows that tell when to stop.
-    validation: Array
     columns: list[ColumnUse]
     notes: list[str]
     decimal_commas: bool
+    split: Split
+    # The name of the table that `holdout` is from, if it is a second one.
+    test_name: str | None = None
+    cross_validation: CrossValidation | None = None
+    # For each scored row, its block. Blocks are as good as independent.
+    blocks: Array = field(default_factory=lambda: np.empty(0, int))
 
-    @property
-    def task(self) -> str:
-        return "classification" if self.target.classes else "regression"
-
-    def points(self, part: Part) -> Array:
-        """The rows' numeric columns, back in their own units."""
-        starts = np.cumsum([0, *(feature.width for feature in self.features)])
-        return np.column_stack(
-            [
-                part.inputs[:, start].astype(float) * feature.scale + feature.mean
-                for start, feature in zip(starts, self.features, strict=False)
-                if isinstance(feature, Number)
-            ]
-        )
+    def scored_folds(self) -> Iterator[Fold]:
+        """The folds whose held-out rows make the score."""
+        return iter(self.cross_validation or ([self] if self.holdout else []))
 
 
-def prepare(table: Table, choices: Choices, holdout: float, seed: int) -> Dataset:
-    """Scales, fills and categories come from the training rows alone."""
-    target_column, truth, reason, roles = select(table, choices)
-    columns = [role.values for role in roles.values() if role.values is not None]
-    notes = [*table.notes, *_class_notes(truth)]
+def prepare(
+    table: Table,
+    choices: Choices,
+    holdout: float | None,
+    seed: int,
+    splitting: Splitting | None = None,
+) -> Dataset:
+    """`holdout` is a fraction of the rows. With None, a small table is cross-validated."""
+    asked = splitting or Splitting()
+    group_column = None if asked.group is None else table.column(asked.group)
+    if group_column is not None:
+        if group_column == table.column(choices.target):
+            raise ValueError(f"{table.names[group_column]!r} cannot be both --target and --group")
+        choices = replace(choices, drop=[*choices.drop, table.names[group_column]])
+    target_column, truth, task_reason, roles = select(table, choices)
+    if group_column is not None:
+        roles[group_column] = Role(table.names[group_column], None, "the rows' group")
+    inputs = {role.name: role.values for role in roles.values() if role.values is not None}
+    columns = Columns(inputs, table.names[target_column], truth)
+    groups = _groups(table, group_column)
+    split = choose_split(inputs, truth, _clocks(table, roles), groups, asked.method, seed)
+    notes = [*table.notes, *_class_notes(truth), *split.notes]
 
-    random, (groups, group_notes) = np.random.default_rng(seed), duplicate_groups(columns, truth)
-    notes += group_notes
-    can_split = len(table) >= _FEWEST_ROWS_TO_SPLIT
-    training, held = split(np.arange(len(table)), groups, truth, holdout * can_split, random)
-    if holdout and not len(held):
-        notes.append("There are too few rows to hold any out, so there is no honest score.")
-    validation = split(training, groups, truth, _VALIDATION_FRACTION * can_split, random)[1]
+    rows, is_held, crossed = np.arange(len(table)), np.zeros(len(table), bool), None
+    if asked.test is None and holdout != 0:
+        if len(table) >= FEWEST_ROWS_TO_SPLIT:
+            crossed = _cross_validation(columns, split, asked.folds) if holdout is None else None
+            if crossed is None or asked.always_holds_out:
+                is_held = split.splitter.aside(rows, holdout or 1 / _FOLDS)
+        if is_held.all():
+            is_held[:] = False
+        if crossed is None and not is_held.any():
+            notes.append("There are too few rows to hold any out, so there is no honest score.")
+    fold = columns.fold(rows[~is_held], rows[is_held], split.splitter)
 
-    fitted = {n: _fit(role, training) for n, role in roles.items() if role.values is not None}
-    features = tuple(fitted.values())
-    _check_width(features, len(table))
-    name = table.names[target_column]
-    if isinstance(truth, Labels):
-        target, values = Target(name, truth.names), truth.codes
-    else:
-        target, values = Target.for_numbers(name, truth[training]), truth
-
-    uses = {n: _use(role, fitted.get(n)) for n, role in roles.items()}
-    uses[target_column] = ColumnUse(name, "target", listed(target.classes or [], 10) or "a number")
-    return Dataset(
-        features,
-        target,
-        reason,
-        Part(encode(features, columns, training), values[training]),
-        Part(encode(features, columns, held), values[held]) if len(held) else None,
-        np.isin(training, validation),
-        [uses[n] for n in sorted(uses)],
-        notes,
-        table.has_decimal_commas,
+    features = {feature.name: feature for feature in fold.features}
+    uses = {
+        n: _use(role, None if role.values is None else features[role.name])
+        for n, role in roles.items()
+    }
+    classes = listed(fold.target.classes or [], 10)
+    uses[target_column] = ColumnUse(columns.target_name, "target", classes or "a number")
+    dataset = Dataset(
+        **vars(fold),
+        task_reason=task_reason,
+        columns=[uses[n] for n in sorted(uses)],
+        notes=notes,
+        decimal_commas=table.has_decimal_commas,
+        split=split,
+        cross_validation=crossed,
     )
+    if asked.test is not None:
+        return _with_test(dataset, columns, asked.test, groups, seed)
+    scored = crossed.rows if crossed else rows[is_held]
+    return replace(dataset, blocks=split.splitter.blocks(scored)) if len(scored) else dataset
 
 
-def _fit(role: Role, rows: Array) -> Feature:
-    assert role.values is not None
-    values = role.values[rows]
-    return (
-        Category.fit(role.name, values)
-        if isinstance(values, Labels)
-        else Number.fit(role.name, values)
-    )
-
-
-def _check_width(features: tuple[Feature, ...], rows: int) -> None:
-    width = sum(feature.width for feature in features)
-    if width > MOST_INPUTS or width * rows > MOST_ENCODED_NUMBERS:
-        widest = [feature.name for feature in sorted(features, key=lambda feature: -feature.width)]
+def _groups(table: Table, column: int | None) -> Groups | None:
+    if column is None:
+        return None
+    # Spellings that may mean one group stay on one side.
+    labels = spellings(table, column).merged()
+    if "" in labels.names:
+        is_missing = labels.codes == labels.names.index("")
         raise ValueError(
-            f"the columns make {width:,} inputs for each of {rows:,} rows, and the limits are "
-            f"{MOST_INPUTS:,} inputs and {MOST_ENCODED_NUMBERS:,} numbers in all: --drop some of "
-            f"the widest, {listed(widest[:3])}"
+            f"{table.cell_place(int(is_missing.argmax()), column)} is empty, but --group needs a "
+            "value in every row. If a group is only named where it starts, pass --carry-forward"
         )
+    return Groups(table.names[column], labels)
+
+
+def _clocks(table: Table, roles: dict[int, Role]) -> dict[str, Array]:
+    """Dates as text sort well enough: whatever their format, each day's rows come together."""
+    clocks = {}
+    for n, role in roles.items():
+        if role.is_clock or has_word(role.name, _TIME_WORDS):
+            is_text = np.isinf(numbers := table.numbers(n)).any()
+            clocks[role.name] = np.array(table.texts(n), object) if is_text else numbers
+    return clocks
+
+
+def _cross_validation(columns: Columns, split: Split, count: int | None) -> CrossValidation | None:
+    rows, splitter = np.arange(len(columns.truth)), split.splitter
+    has_few_groups = isinstance(splitter, InGroups) and splitter.count(rows) <= _MOST_GROUPS_TO_FOLD
+    if not (
+        count or len(rows) <= _MOST_ROWS_TO_FOLD or has_few_groups or split.method == "stretches"
+    ):
+        return None
+    folds = splitter.folds(rows, min(count or _FOLDS, len(rows)))
+    crossed = CrossValidation(columns, split, folds, 1)
+    if len(crossed) < 2:
+        return None
+    training_rows = len(rows) - len(rows) // len(crossed)
+    return crossed if count else replace(crossed, stride=1 + training_rows // MOST_FOLD_ROWS)
+
+
+def _with_test(
+    dataset: Dataset, columns: Columns, table: Table, groups: Groups | None, seed: int
+) -> Dataset:
+    test = second_table.read_columns(table, columns)
+    rows = np.arange(len(table))
+    part = test.part(dataset.features, rows)
+    notes = [*table.notes, *second_table.differences(test, part, dataset)]
+    own_groups = None
+    if groups and groups.column and (column := table.find(groups.column)) is not None:
+        own_groups = _groups(table, column)
+        assert own_groups is not None
+        shared = own_groups.labels[own_groups.labels.places_in(groups.labels.present()) >= 0]
+        if len(shared):
+            notes.append(f"Training has its group(s) {listed(shared.present())} too.")
+    is_log = dataset.split.method == "stretches"
+    splitter = choose_split(
+        test.inputs, test.truth, {}, None, "stretches" if is_log else None, seed
+    ).splitter
+    if own_groups:
+        strata = np.zeros(len(rows), int)
+        splitter = InGroups(own_groups.labels.codes, strata, np.random.default_rng(seed), splitter)
+    return replace(
+        dataset,
+        holdout=part,
+        test_name=str(table.path),
+        blocks=splitter.blocks(rows),
+        notes=[*dataset.notes, *(f"{table.path}: {note}" for note in notes)],
+    )
 
 
 def _class_notes(truth: Column) -> list[str]:

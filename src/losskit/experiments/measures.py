@@ -1,10 +1,13 @@
 """Measures that mean the same whatever loss a network was trained with."""
 
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
 import numpy as np
 
 import losskit as lk
 from losskit._cpu.launch import Array
-from losskit.experiments.dataset import Part
+from losskit.experiments.folds import Part
 from losskit.nn import Network
 from losskit.tables.encoding import Target
 
@@ -13,25 +16,58 @@ Measures = dict[str, float]
 _CHUNK = 1 << 22
 
 
+class Answers(NamedTuple):
+    """What a network said for each row, beside the truth."""
+
+    truth: Array
+    # Class indices, or numbers in their own unit.
+    predicted: Array
+    # Log losses, and for two classes the logit of the second. Each is empty where there is none.
+    losses: Array
+    logits: Array
+
+    @classmethod
+    def of(cls, network: Network, target: Target, part: Part) -> Self:
+        nothing = np.empty(0)
+        if target.classes is None:
+            return cls(part.truth, target.decode(network.logits(part.inputs)), nothing, nothing)
+        chunks = []
+        for start in range(0, len(part.truth), step := _CHUNK // len(target.classes)):
+            inputs, truth = (array[start : start + step] for array in part)
+            scores = target.decode(network.logits(inputs))
+            losses = lk.cross_entropy(scores, truth, reduction="none")
+            logits = scores[:, 1] if len(target.classes) == 2 else nothing
+            chunks.append(cls(truth, scores.argmax(axis=1), losses, logits))
+        return cls.joined(chunks)
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        return parts[0] if len(parts) == 1 else cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def terms(self) -> tuple[dict[str, Array], float]:
+        """For each measure, a term a row to average. Errors are in the unit that comes second."""
+        if self.losses.size:
+            return {"accuracy": self.predicted == self.truth, "log_loss": self.losses}, 1.0
+        errors = np.abs(self.predicted - self.truth)
+        # In this unit, squares can neither overflow nor all vanish.
+        unit = float(errors.max()) or 1.0
+        with np.errstate(invalid="ignore"):
+            errors /= unit
+        return {"rmse": errors**2, "mae": errors}, unit
+
+    def measures(self) -> Measures:
+        terms, unit = self.terms()
+        return {name: float(from_mean(name, each.mean())) * unit for name, each in terms.items()}
+
+    def confusion(self, classes: int) -> Array:
+        """Counts by true class, then predicted class."""
+        cells = self.truth * classes + self.predicted
+        return np.bincount(cells, minlength=classes**2).reshape(classes, -1)
+
+
+def from_mean(name: str, mean: Array) -> Array:
+    return np.sqrt(mean) if name == "rmse" else mean
+
+
 def measure(network: Network, target: Target, part: Part) -> Measures:
-    logits, rows = network.logits(part.inputs), len(part.truth)
-    if target.classes is None:
-        # In the network's own unit, squares cannot overflow.
-        pair = logits[:, 0].astype(float), target.encode(part.truth)
-        return {"rmse": lk.mse(*pair) ** 0.5 * target.scale, "mae": lk.mae(*pair) * target.scale}
-    correct = log_loss = 0.0
-    for start in range(0, rows, step := _CHUNK // len(target.classes)):
-        scores, truth = (
-            target.decode(logits[start : start + step]),
-            part.truth[start : start + step],
-        )
-        correct += np.count_nonzero(scores.argmax(axis=1) == truth)
-        log_loss += lk.cross_entropy(scores, truth, normalizer=rows)
-    return {"accuracy": correct / rows, "log_loss": log_loss}
-
-
-def confusion(network: Network, target: Target, part: Part) -> Array:
-    """Counts by true class, then predicted class."""
-    classes = len(target.classes or ())
-    predicted = target.decode(network.logits(part.inputs)).argmax(axis=1)
-    return np.bincount(part.truth * classes + predicted, minlength=classes**2).reshape(classes, -1)
+    return Answers.of(network, target, part).measures()

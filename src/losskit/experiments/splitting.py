@@ -1,77 +1,168 @@
-"""Set rows aside, so that what is measured on them is honest."""
+"""Three ways to set rows aside: at random, in stretches and in groups.
 
-import math
+Each takes row numbers and answers with an array that has an entry for each of them.
+"""
+
+from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
 from losskit._cpu.launch import Array
-from losskit.tables.encoding import Column
-from losskit.tables.labels import Labels
 
-# A row is commonplace if it makes up this much of the table, and is this much commoner than most.
-_COMMON_SHARE, _COMMON_FACTOR = 0.05, 5
-# Numbers with up to this many values are as good as categories.
-_FEW_VALUES = 20
-
-
-def duplicate_groups(inputs: list[Column], target: Column) -> tuple[Array, list[str]]:
-    """For each row, the first of the rows from which it must not be parted, and notes on that.
-
-    A copy of a training row is no test, unless new rows will be such copies too: because the row is
-    commonplace, as that of an idle machine is, or because the inputs can take only a few values.
-    """
-    own = np.arange(len(target))
-    _, firsts, groups, sizes = np.unique(
-        _digests([*inputs, target]), return_index=True, return_inverse=True, return_counts=True
-    )
-    common = sizes > max(_COMMON_SHARE * len(own), _COMMON_FACTOR * np.median(sizes))
-    if 2 * len(sizes) < len(own) and 4 * len(sizes) >= _combinations(inputs):
-        common[:] = True
-    leaders, notes = np.where(common[groups], own, firsts[groups]), []
-    if copies := np.count_nonzero(leaders != own):
-        notes.append(f"{copies:,} row(s) repeat another. Copies stay together when rows are split.")
-    if common.any():
-        notes.append(
-            f"{sizes[common].sum():,} rows are so commonplace that new rows will repeat them, so "
-            "their copies fall on both sides of the split."
-        )
-    return leaders, notes
+# The most blocks that an interval is estimated from. A log has fewer, since only long stretches
+# are nearly independent.
+_MOST_BLOCKS, _LOG_BLOCKS = 30, 5
+# One stretch at the end may miss whatever the machine does in the rest of the log.
+_STRETCHES_ASIDE = 3
+# With fewer groups than this, one of them is too large a part to set aside for early stopping.
+_FEWEST_GROUPS_TO_STOP_ON = 5
+_FEWEST_ROWS_TO_SCORE_A_CLASS = 3
 
 
-def _digests(columns: list[Column]) -> Array:
-    digests = np.zeros(len(columns[0]), np.uint64)
-    for column in columns:
-        bits = (column.codes if isinstance(column, Labels) else column + 0.0).view(np.uint64)
-        digests = (digests ^ bits ^ (bits >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
-        digests ^= digests >> np.uint64(29)
-    return digests
+class Splitter(Protocol):
+    def aside(self, rows: Array, fraction: float) -> Array:
+        """A mask of about this fraction of the rows."""
+
+    def validation(self, rows: Array, fraction: float) -> Array:
+        """The same, for early stopping."""
+
+    def folds(self, rows: Array, count: int) -> Array:
+        """The fold that holds each row out, or -1 if none does."""
+
+    def blocks(self, rows: Array) -> Array:
+        """For each row, the number of its block. Blocks are as good as independent."""
 
 
-def _combinations(columns: list[Column]) -> float:
-    """How many different rows the columns' values could make."""
+@dataclass(frozen=True)
+class _Units:
+    """Sets of rows that stay together, shuffled and then sorted by class."""
 
-    def values(column: Column) -> float:
-        if isinstance(column, Labels):
-            return float(np.count_nonzero(column.counts()))
-        return float(count) if (count := len(np.unique(column))) <= _FEW_VALUES else math.inf
+    order: Array
+    # For each row, its unit.
+    of_rows: Array
+    # These two follow `order`.
+    sizes: Array
+    strata: Array
 
-    return math.prod(map(values, columns))
+    @classmethod
+    def shuffled(cls, keys: Array, strata: Array, random: np.random.Generator) -> "_Units":
+        counts = np.bincount(keys)
+        of_rows, sizes = (np.cumsum(counts > 0) - 1)[keys], counts[counts > 0]
+        own_strata = np.empty(len(sizes), np.int16)
+        own_strata[of_rows] = strata
+        shuffled = random.permutation(len(sizes))
+        order = shuffled[np.argsort(own_strata[shuffled], kind="stable")]
+        return cls(order, of_rows, sizes[order], own_strata[order])
+
+    def by_row(self, values: Array) -> Array:
+        by_unit = np.empty_like(values)
+        by_unit[self.order] = values
+        return by_unit[self.of_rows]
 
 
-def split(
-    rows: Array, groups: Array, target: Column, fraction: float, random: np.random.Generator
-) -> tuple[Array, Array]:
-    """The rows kept and those set aside. Each class is split alike, and keeps at least one row."""
-    _, firsts, membership, sizes = np.unique(
-        groups[rows], return_index=True, return_inverse=True, return_counts=True
-    )
-    strata = target.codes[rows[firsts]] if isinstance(target, Labels) else np.zeros(len(sizes), int)
-    shuffled = random.permutation(len(sizes))
-    order = shuffled[np.argsort(strata[shuffled], kind="stable")]
-    strata, sizes = strata[order], sizes[order]
-    totals = np.bincount(strata, sizes)
-    # Rows of the same class, up to and including each group.
-    so_far = np.cumsum(sizes) - (np.cumsum(totals) - totals)[strata]
-    aside = np.empty(len(order), bool)
-    aside[order] = (so_far - sizes / 2 < fraction * totals[strata]) & (so_far < totals[strata])
-    return rows[~aside[membership]], rows[aside[membership]]
+@dataclass(frozen=True)
+class AtRandom:
+    # For each row of the table: the first of its copies, and its class (0 for a number).
+    leaders: Array
+    strata: Array
+    random: np.random.Generator
+
+    def aside(self, rows: Array, fraction: float) -> Array:
+        """Each class is split alike, and keeps at least one row."""
+        units = self._units(rows)
+        sizes, strata = units.sizes, units.strata
+        totals = np.bincount(strata, sizes)
+        # Rows of the same class, up to and including each unit.
+        so_far = np.cumsum(sizes) - (np.cumsum(totals) - totals)[strata]
+        is_early = so_far - sizes / 2 < fraction * totals[strata]
+        return units.by_row(is_early & (so_far < totals[strata]))
+
+    validation = aside
+
+    def folds(self, rows: Array, count: int) -> Array:
+        units = self._units(rows)
+        is_scored = np.bincount(units.strata)[units.strata] >= _FEWEST_ROWS_TO_SCORE_A_CLASS
+        return units.by_row(np.where(is_scored, np.arange(len(is_scored)) % count, -1))
+
+    def blocks(self, rows: Array) -> Array:
+        units = _Units.shuffled(self.leaders[rows], np.zeros(len(rows), int), self.random)
+        return units.by_row(np.arange(len(units.sizes)) % _MOST_BLOCKS)
+
+    def _units(self, rows: Array) -> _Units:
+        return _Units.shuffled(self.leaders[rows], self.strata[rows], self.random)
+
+
+@dataclass(frozen=True)
+class InStretches:
+    # For each row of the table: its place in time, and its recording. Each recording is cut alike.
+    times: Array
+    recordings: Array
+
+    def aside(self, rows: Array, fraction: float) -> Array:
+        return self._progress(rows) * _STRETCHES_ASIDE % 1 >= 1 - fraction
+
+    validation = aside
+
+    def folds(self, rows: Array, count: int) -> Array:
+        return (self._progress(rows) * count).astype(int)
+
+    def blocks(self, rows: Array) -> Array:
+        return self.folds(rows, _LOG_BLOCKS)
+
+    def _progress(self, rows: Array) -> Array:
+        """How far through its recording each row lies, from 0 to below 1."""
+        progress, recordings = np.empty(len(rows)), self.recordings[rows]
+        order = np.lexsort((self.times[rows], recordings))
+        for own in np.split(order, np.flatnonzero(np.diff(recordings[order])) + 1):
+            times = self.times[rows[own]]
+            progress[own] = times.searchsorted(times) / len(own)
+        return progress
+
+
+@dataclass(frozen=True)
+class InGroups:
+    # For each row of the table: its group, and its class (0 for a number).
+    groups: Array
+    strata: Array
+    random: np.random.Generator
+    # How to split the rows of too few groups.
+    within: Splitter
+
+    def aside(self, rows: Array, fraction: float) -> Array:
+        count = max(2, round(1 / min(fraction, 1 - fraction)))
+        units = self._units(rows)
+        if len(units.sizes) > 2 * count:
+            # Evenly spaced along the classes, and so in proportion to them.
+            quota = np.floor(np.arange(len(units.sizes) + 1) * fraction + 0.5)
+            return units.by_row(np.diff(quota) > 0)
+        order = self.random.permutation(len(units.sizes))
+        misses = np.abs(np.cumsum(units.sizes[order])[:-1] - fraction * len(rows))
+        return units.by_row(np.isin(np.arange(len(order)), order[: misses.argmin() + 1]))
+
+    def validation(self, rows: Array, fraction: float) -> Array:
+        if self.count(rows) >= _FEWEST_GROUPS_TO_STOP_ON:
+            aside, strata = self.aside(rows, fraction), self.strata[rows]
+            if np.isin(strata[aside], strata[~aside]).all():
+                return aside
+        return self.within.validation(rows, fraction)
+
+    def folds(self, rows: Array, count: int) -> Array:
+        """Groups are dealt out class by class, the largest first."""
+        units = self._units(rows)
+        turns = np.argsort(np.lexsort((-units.sizes, units.strata)))
+        return units.by_row(turns % count)
+
+    def blocks(self, rows: Array) -> Array:
+        return self.folds(rows, _MOST_BLOCKS) if self.count(rows) > 1 else self.within.blocks(rows)
+
+    def count(self, rows: Array) -> int:
+        return int(np.count_nonzero(np.bincount(self.groups[rows])))
+
+    def _units(self, rows: Array) -> _Units:
+        """A group counts under the rarest class that it holds."""
+        groups, strata = self.groups[rows], self.strata[rows]
+        rarity = np.argsort(np.argsort(np.bincount(strata)))
+        rarest = np.full(groups.max() + 1, len(rarity))
+        np.minimum.at(rarest, groups, rarity[strata])
+        return _Units.shuffled(groups, rarest[groups], self.random)

@@ -1,33 +1,41 @@
-"""Results in words and tables, for the terminal and the report alike, and as JSON."""
+"""Results in words and tables, for the terminal and the report alike."""
 
 import math
-from dataclasses import asdict
-from typing import Any
 
-from losskit._summary import Grid, Summary
+from losskit._summary import Grid, Summary, percent, proportion
 from losskit.experiments.comparison import STARTS, WRONG, Comparison, Result
 from losskit.experiments.dataset import Dataset
 from losskit.experiments.fitting import Fit
-from losskit.experiments.measures import Measures
+from losskit.experiments.scores import Estimate, Scores
 from losskit.nn import Network
 
-MEASURE_NAMES = {"accuracy": "accuracy", "log_loss": "log loss", "rmse": "RMSE", "mae": "MAE"}
-_CONTENDERS = {"holdout": "Network", "linear": "Linear model", "constant": "Constant guess"}
+MEASURE_NAMES = {
+    "accuracy": "accuracy",
+    "log_loss": "log loss",
+    "roc_auc": "ROC AUC",
+    "average_precision": "average precision",
+    "rmse": "RMSE",
+    "mae": "MAE",
+}
+CONTENDERS = {"holdout": "Network", "linear": "Linear model", "constant": "Constant guess"}
 # Differences in steps below this factor are within what seeds alone give.
 _NOTABLE_RATIO = 1.5
+_MOST_CLASSES_SHOWN = 20
+_INTERVALS = "In brackets: 95% intervals."
 
 
-def figure(name: str, value: float) -> str:
-    return f"{value:.1%}" if name == "accuracy" else f"{value:.4g}"
+def figure(name: str, value: float | None) -> str:
+    if value is None or name in ("accuracy", "precision", "recall"):
+        return percent(value)
+    if name in ("roc_auc", "average_precision"):
+        return proportion(value)
+    return f"{value:,.0f}" if 1e4 <= value < 1e9 else f"{value:.4g}"
 
 
-def _figures(measures: Measures) -> list[str]:
-    return [figure(*item) for item in measures.items()]
-
-
-def _rows(dataset: Dataset) -> dict[str, int]:
-    held = 0 if dataset.holdout is None else len(dataset.holdout.truth)
-    return {"training": len(dataset.training.truth), "holdout": held}
+def _cell(name: str, estimate: Estimate) -> str:
+    value, interval = estimate
+    ends = " to ".join(figure(name, end) for end in interval or ())
+    return figure(name, value) + f" ({ends})" * bool(ends)
 
 
 def _shape(network: Network) -> str:
@@ -35,15 +43,39 @@ def _shape(network: Network) -> str:
 
 
 def dataset_summary(dataset: Dataset) -> Summary:
-    rows, other = _rows(dataset), "regression" if dataset.target.classes else "classification"
+    other = "regression" if dataset.target.classes else "classification"
     override = "" if dataset.task_reason == "as asked" else f" (--task {other} overrides)"
     joint = ", " if dataset.task_reason == "as asked" else ", since "
     return [
         Grid(["Column", "Use", ""], [list(column) for column in dataset.columns], 3),
         *dataset.notes,
         f"Task: {dataset.task} of {dataset.target.name!r}{joint}{dataset.task_reason}{override}.",
-        f"Rows: {rows['training']:,} for training, {rows['holdout']:,} held out.",
+        *_split_summary(dataset),
     ]
+
+
+def _split_summary(dataset: Dataset) -> Summary:
+    split, crossed, training = dataset.split, dataset.cross_validation, len(dataset.training.truth)
+    held = len(dataset.holdout.truth) if dataset.holdout else 0
+    rows = f"Rows: {training:,} for training, {held:,} held out."
+    if dataset.test_name:
+        rows = f"Rows: {training:,} for training, and {held:,} of {dataset.test_name} for scoring."
+    elif crossed:
+        thinned = f" Each fold trains on 1 in {crossed.stride} of its rows." * (crossed.stride > 1)
+        scored = f"{len(dataset.blocks):,} are scored by {len(crossed)}-fold cross-validation"
+        rows = f"{rows} Then {scored}." if held else f"Rows: {training:,} for training. {scored}."
+        rows += thinned
+    if not (dataset.blocks.size or dataset.validation.any()):
+        return [rows]
+    purpose = "Split" if dataset.blocks.size and not dataset.test_name else "Split for stopping"
+    override = "" if split.reason == "as asked" else " --split overrides this."
+    return [f"{purpose}: {split.description}, {split.reason}.{override}", rows]
+
+
+def _scored_rows(dataset: Dataset) -> str:
+    if dataset.cross_validation:
+        return "Cross-validated"
+    return "On the test rows" if dataset.test_name else "On held-out rows"
 
 
 def fit_summary(dataset: Dataset, fit: Fit) -> Summary:
@@ -59,35 +91,62 @@ def fit_summary(dataset: Dataset, fit: Fit) -> Summary:
         )
     if not fit.scores:
         return summary
-    names = [MEASURE_NAMES[name] for name in fit.scores["holdout"]]
-    rows = [[_CONTENDERS[name], *_figures(scores)] for name, scores in fit.scores.items()]
-    summary.append(Grid(["On held-out rows", *names], rows, 1))
-    key = "log_loss" if dataset.target.classes else "rmse"
-    if not fit.scores["holdout"][key] < fit.scores["constant"][key]:
-        summary.append(
-            "The network is no better than a constant guess. Either these columns say little about "
-            "the target, or training needs a lower --learning-rate or more rows."
+    ours, constant = fit.scores["holdout"], fit.scores["constant"]
+    rows = [
+        [MEASURE_NAMES[name], *(_cell(name, each.figures[name]) for each in fit.scores.values())]
+        for name in ours.figures
+    ]
+    summary.append(Grid([_scored_rows(dataset), *map(CONTENDERS.__getitem__, fit.scores)], rows, 1))
+    classes = dataset.target.classes or []
+    summary += _class_summary(classes, ours)
+    ranked = f" ROC AUC and average precision are for {classes[1]!r}." if len(classes) == 2 else ""
+    summary.append(_INTERVALS + ranked)
+    if not ours.loss < constant.loss:
+        cause = (
+            "Either these columns say little about the target, or training needs a lower "
+            "--learning-rate or more rows."
+            if dataset.split.method == "random"
+            else "What it learns from some rows does not carry over to the others: record more "
+            "runs, or --drop the inputs that drift."
         )
+        summary.append(f"The network is no better than a constant guess. {cause}")
     return summary
+
+
+def _class_summary(classes: list[str], scores: Scores) -> Summary:
+    """Of very many classes, those with the worst recall."""
+    pairs = [*zip(classes, scores.by_class, strict=True)]
+    heading = "Class"
+    if len(pairs) > _MOST_CLASSES_SHOWN:
+        pairs.sort(key=lambda pair: (not pair[1].rows, pair[1].recall.value))
+        heading = f"The {_MOST_CLASSES_SHOWN} most missed of {len(pairs):,} classes"
+    rows = [
+        [name, f"{own.rows:,}", _cell("precision", own.precision), _cell("recall", own.recall)]
+        for name, own in pairs[:_MOST_CLASSES_SHOWN]
+    ]
+    return [Grid([heading, "Rows", "Precision", "Recall"], rows, 1)] if rows else []
 
 
 def comparison_summary(dataset: Dataset, comparison: Comparison) -> Summary:
     settings, name, runs = comparison.settings, comparison.goal_measure, comparison.results[0].runs
-    goal = f"{figure(name, comparison.goal)} {MEASURE_NAMES[name]}"
-    blanks = ["diverged"] * len(comparison.constant)
-    rows = [
-        [r.start, r.loss, _steps_cell(r), *(_figures(r.final) if r.final else blanks)]
-        for r in comparison.results
-    ]
-    rows.append(["", "constant guess", "", *_figures(comparison.constant)])
-    names = [f"Final {MEASURE_NAMES[measure]}" for measure in comparison.constant]
+    goal, names = f"{figure(name, comparison.goal)} {MEASURE_NAMES[name]}", [*runs[0].curve[0]]
+
+    def cells(scores: Scores | None) -> list[str]:
+        return [_cell(name, scores.figures[name]) if scores else "diverged" for name in names]
+
+    rows = [[r.start, r.loss, _steps_cell(r), *cells(r.scores)] for r in comparison.results]
+    rows.append(["", "constant guess", "", *cells(comparison.constant)])
+    judged = "test" if dataset.test_name else "held-out" if dataset.holdout else "training"
+    final = "cross-validated" if dataset.cross_validation else "the median seed's"
+    headings = [f"Final {MEASURE_NAMES[name]}" for name in names]
     return [
         f"Each loss trained the same {_shape(runs[0].network)} for {comparison.checkpoints[-1]:,} "
-        f"steps of {settings.optimizer} at learning rate {settings.learning_rate:g}. Figures are "
-        f"medians over {len(runs)} seed(s), "
-        f"on the {'held-out' if dataset.holdout else 'training'} rows.",
-        Grid(["Start", "Loss", f"Steps to {goal}", *names], rows, 2),
-        *_findings(dataset, comparison),
+        f"steps of {settings.optimizer} at learning rate {settings.learning_rate:g}. Steps are "
+        f"medians over {len(runs)} seed(s), on the {judged} rows. Final figures are {final}."
+        + f" {_INTERVALS}"
+        * bool(dataset.blocks.size),
+        Grid(["Start", "Loss", f"Steps to {goal}", *headings], rows, 2),
+        *findings(dataset, comparison),
     ]
 
 
@@ -101,11 +160,10 @@ def _steps_cell(result: Result) -> str:
     )
 
 
-def _findings(dataset: Dataset, comparison: Comparison) -> list[str]:
-    findings, optimizer = [], comparison.settings.optimizer
-    key = "log_loss" if dataset.target.classes else "rmse"
-    if not any(r.final and r.final[key] < comparison.constant[key] for r in comparison.results):
-        findings.append("No loss did better than a constant guess, so this race says little.")
+def findings(dataset: Dataset, comparison: Comparison) -> list[str]:
+    found, optimizer = [], comparison.settings.optimizer
+    if not any(r.scores and r.scores.loss < comparison.constant.loss for r in comparison.results):
+        found.append("No loss did better than a constant guess, so this race says little.")
     for start in STARTS:
         results = sorted((r for r in comparison.results if r.start == start), key=lambda r: r.steps)
         first, last = results[0], results[-1]
@@ -118,65 +176,21 @@ def _findings(dataset: Dataset, comparison: Comparison) -> list[str]:
             outcome = f"{last.loss} needed {ratio:.1f} times as many steps as {first.loss}."
         else:
             outcome = "the losses needed about as many steps as each other."
-        findings.append(f"From a {start} start, {outcome}")
+        found.append(f"From a {start} start, {outcome}")
         mse = next(result for result in results if result.loss == "mse")
         stalled = mse.steps > 3 * max(first.steps, 1) and not mse.diverged
         if dataset.target.classes and start == WRONG and stalled:
-            findings.append(
+            found.append(
                 "MSE's gradient passes through the output's own slope, which is nearly flat "
                 "wherever the network is sure, even when it is wrong. Cross-entropy's gradient is "
                 "the error itself."
             )
     if diverged := sum(result.diverged for result in comparison.results):
-        findings.append(f"{diverged} run(s) diverged: lower --learning-rate.")
+        found.append(f"{diverged} run(s) diverged: lower --learning-rate.")
     if dataset.target.classes:
-        findings.append(
+        found.append(
             "Try --optimizer adam, which scales small gradients up and so often hides a stall."
             if optimizer == "sgd"
             else "Adam scales small gradients up. Try --optimizer sgd to see the losses unaided."
         )
-    return findings
-
-
-def dataset_json(dataset: Dataset) -> dict[str, Any]:
-    return {
-        "task": dataset.task,
-        "target": dataset.target.name,
-        "classes": dataset.target.classes,
-        "rows": _rows(dataset),
-        "columns": [column._asdict() for column in dataset.columns],
-        "notes": dataset.notes,
-    }
-
-
-def fit_json(fit: Fit) -> dict[str, Any]:
-    return {
-        "loss": fit.settings.loss,
-        "layers": fit.model.network.sizes,
-        "settings": asdict(fit.settings),
-        "epochs": len(fit.history.loss),
-        "kept_epoch": fit.history.kept_epoch,
-        **{name: fit.scores.get(name) for name in _CONTENDERS},
-    }
-
-
-def comparison_json(dataset: Dataset, comparison: Comparison) -> dict[str, Any]:
-    return {
-        "optimizer": comparison.settings.optimizer,
-        "learning_rate": comparison.settings.learning_rate,
-        "steps": comparison.checkpoints[-1],
-        "goal": {comparison.goal_measure: comparison.goal},
-        "constant": comparison.constant,
-        "results": [
-            {
-                "loss": result.loss,
-                "start": result.start,
-                "steps_to_goal": result.steps,
-                "steps_by_seed": result.steps_by_seed,
-                "diverged": result.diverged,
-                "holdout" if dataset.holdout else "training": result.final,
-            }
-            for result in comparison.results
-        ],
-        "findings": _findings(dataset, comparison),
-    }
+    return found

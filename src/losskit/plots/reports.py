@@ -10,7 +10,7 @@ from losskit.experiments import summaries
 from losskit.experiments.comparison import NORMAL, STARTS, Comparison
 from losskit.experiments.dataset import Dataset
 from losskit.experiments.fitting import Fit
-from losskit.experiments.measures import confusion
+from losskit.experiments.measures import Answers
 from losskit.nn import Network
 from losskit.plots import figures, score_figures
 from losskit.plots.page import render
@@ -24,6 +24,7 @@ def training_report(dataset: Dataset, fit: Fit) -> str:
     epochs = range(1, len(history.loss) + 1)
     losses = {"training": history.loss, "validation": history.validation_loss}
     loss_lines = {name: (epochs, values) for name, values in losses.items() if values}
+    answers = fit.scores["holdout"].answers if fit.scores else _answers(dataset, network)
     gradient_lines = {"mean over an epoch": (epochs, history.gradient_size)}
     return render(
         f"Training on {dataset.target.name}",
@@ -33,7 +34,7 @@ def training_report(dataset: Dataset, fit: Fit) -> str:
                 figures.curves("Loss", ("epoch", str(fit.settings.loss)), dict(loss_lines), "y"),
                 figures.curves("Gradient size", ("epoch", "length"), dict(gradient_lines), "y"),
             ],
-            "Predictions": [*_outcome(dataset, network, ""), *_map(dataset, network, "")],
+            "Predictions": [_outcome(dataset, answers, ""), *_map(dataset, network, "")],
         },
     )
 
@@ -51,7 +52,7 @@ def comparison_report(dataset: Dataset, comparison: Comparison) -> str:
             result.loss: result.runs for result in comparison.results if result.start == start
         }
         gallery = galleries[f"From a {start} start"] = []
-        for name in comparison.constant:
+        for name in comparison.results[0].runs[0].curve[0]:
             lines = {
                 loss: median_line([[at[name] for at in run.curve[1:]] for run in runs])
                 for loss, runs in results.items()
@@ -72,9 +73,12 @@ def comparison_report(dataset: Dataset, comparison: Comparison) -> str:
         for result in comparison.results
         if result.runs[0].final
     ]
-    for heading, draw in (("Predictions", _outcome), ("Maps", _map)):
-        drawn = [plot for network, label in finished for plot in draw(dataset, network, label)]
-        galleries[f"{heading} at the end, for the first seed"] = drawn
+    galleries["Predictions at the end, for the first seed"] = [
+        _outcome(dataset, _answers(dataset, network), label) for network, label in finished
+    ]
+    galleries["Maps at the end, for the first seed"] = [
+        plot for network, label in finished for plot in _map(dataset, network, label)
+    ]
     sections = {
         "Result": summaries.comparison_summary(dataset, comparison),
         "Data": summaries.dataset_summary(dataset),
@@ -98,13 +102,20 @@ def score_report(name: str, scores: ClassScores | NumberScores, unit: str) -> st
     return render(f"Scores of {name}", score_sections(scores, unit), {"Charts": charts})
 
 
-def _outcome(dataset: Dataset, network: Network, label: str) -> list[Any]:
-    target, part = dataset.target, dataset.holdout or dataset.training
-    title = f"{'Held-out' if dataset.holdout else 'Training'} rows{label}"
+def _answers(dataset: Dataset, network: Network) -> Answers:
+    return Answers.of(network, dataset.target, dataset.holdout or dataset.training)
+
+
+def _outcome(dataset: Dataset, answers: Answers, label: str) -> Any:
+    target, title = (
+        dataset.target,
+        f"{'Held-out' if dataset.blocks.size else 'Training'} rows{label}",
+    )
     if target.classes:
-        return [figures.confusion_matrix(title, target.classes, confusion(network, target, part))]
-    predicted = target.decode(network.logits(part.inputs))
-    return [figures.predicted_against_true(title, target.name, predicted, part.truth)]
+        return figures.confusion_matrix(
+            title, target.classes, answers.confusion(len(target.classes))
+        )
+    return figures.predicted_against_true(title, target.name, answers.predicted, answers.truth)
 
 
 def _map(dataset: Dataset, network: Network, label: str) -> list[Any]:
