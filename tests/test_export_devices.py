@@ -16,6 +16,7 @@ MODELS = {
     "default": untrained(SENSOR, hidden=(64, 32)),
     "tiny": untrained(SENSOR[:2], Target("rpm"), hidden=(4,)),
     "doubles and categories": untrained(NAMED, ["no", "yes"], (16, 16, 16), "tanh"),
+    "exact spellings": untrained([category("genotype", "AA", "Aa", "aa", "NA")], hidden=(4,)),
     "wide": untrained([number(f"pixel {n}") for n in range(400)], "0123456789", hidden=(30,)),
 }
 

@@ -172,6 +172,13 @@ def test_text_is_matched_as_predict_matches_it(tmp_path, build):
     # Among numbers alone, these are gaps too.
     codes = untrained([category("c", "1", "2", ""), number("x")])
     cases.append((codes, [["2.0", 1], ["None", 1], ["-", 1], ["3", 1]]))
+    strict = ["", "AA", "Aa", "aa", "NA", "3.1", "3.10", "É t", "é t", "m2", "m²", "other"]
+    others = ["aA", " Aa\u00a0", "\ufeffAA", "Aa.", "na", "N/A", "3.100", "E\u0301  t", "OTHER"]
+    cases.append(
+        (untrained([category("c", *strict), number("x")]), [[t, 1] for t in strict + others])
+    )
+    counted = untrained([category("c", "1", "1.0", "2"), number("x")])
+    cases.append((counted, [[text, 1] for text in ("1", "1.0", "01", "2.0", "none")]))
     for found, (model, rows) in zip(answers(tmp_path, build, cases), cases, strict=True):
         check_agreement(model, found, expected_of(tmp_path, model, rows))
         assert {"sure", "unseen category"} <= {answer.status for answer in found}

@@ -7,15 +7,18 @@ import pytest
 import safetensors.numpy
 import scipy.special
 from commands import error_of, run_json, saved
+from exported import category, untrained
 
 from losskit import nn
 
 # Trained on generated rows. It must open, unchanged, in every later release.
 VERSION_1 = Path(__file__).parent / "fixtures" / "model-version-1.safetensors"
+# Likewise. Its column has the categories AA, Aa, NA and aa.
+VERSION_1_1 = VERSION_1.with_name("model-version-1.1.safetensors")
 
 
-def contents():
-    with safetensors.safe_open(VERSION_1, "numpy") as file:
+def contents(path=VERSION_1):
+    with safetensors.safe_open(path, "numpy") as file:
         return file.get_tensors(), json.loads(file.metadata()["losskit"])
 
 
@@ -52,9 +55,39 @@ def test_version_1_predicts_as_its_format_is_documented(tmp_path):
     np.testing.assert_allclose(actual, expected, rtol=1e-5)
 
 
+def test_version_1_1_finds_the_exact_spelling_first(tmp_path):
+    tensors, description = contents(VERSION_1_1)
+    (genotype,) = description["features"]
+    assert (description["version"], genotype["names"]) == (1.1, ["AA", "Aa", "aa", "NA"])
+    inputs = np.vstack([np.eye(4), genotype["shares"], genotype["shares"]])
+    expected = scipy.special.expit(
+        inputs @ tensors["layers.0.weights"] + tensors["layers.0.biases"]
+    )
+    table = saved(tmp_path, "genotype\nAA\n Aa\naa\nNA\naA\nna\n")
+    rows = run_json("predict", VERSION_1_1, table)["predictions"]
+    np.testing.assert_allclose([row["p_yes"] for row in rows], expected.ravel(), rtol=1e-5)
+
+
+def test_version_1_still_merges_spellings(tmp_path):
+    cells = ["light blue", "Light  BLUE.", "NA", ""]
+    table = saved(tmp_path, "weight,count,colour\n" + "".join(f"1,900,{c}\n" for c in cells))
+    first, second, missing, empty = run_json("predict", VERSION_1, table)["predictions"]
+    assert first == second != missing == empty
+
+
+@pytest.mark.parametrize(
+    ("names", "version"),
+    [(["a", "b", ""], 1), (["None", "1"], 1), (["a", "A"], 1.1), (["EU", "NA"], 1.1)],
+)
+def test_the_version_is_the_lowest_that_reads_the_model_rightly(tmp_path, names, version):
+    nn.save(untrained([category("c", *names)], ["a", "A", "NA"]), tmp_path / "m")
+    assert repr(contents(tmp_path / "m")[1]["version"]) == repr(version)
+
+
 def test_round_trips(tmp_path):
     for model in (
         nn.load(VERSION_1),
+        nn.load(VERSION_1_1),
         nn.Model(nn.Network([3, 2], "tanh", "linear", dtype="float64")),
     ):
         nn.save(model, tmp_path / "m")

@@ -57,7 +57,8 @@ def drifting(
 
     reasons = {}
     for n in steady:
-        position = _standardised(inputs[n][rows])
+        known = np.flatnonzero(~np.isnan(inputs[n]))
+        position = _standardised(np.interp(rows, known, inputs[n][known]))
         sensors_wander = bool(sensors) and _wander(np.column_stack(sensors), position)
         is_log = has_timestamp or sensors_wander
         is_row_number = _counts_rows(inputs[n])

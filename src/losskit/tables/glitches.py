@@ -9,7 +9,7 @@ from losskit.tables.labels import Labels
 _FEWEST_ROWS = 20
 # At each end of a column, 3 cells or this share may be wild. A stuck sensor repeats one value,
 # which may have the larger share.
-_FEW_CELLS, _FEW_SHARE, _STUCK_SHARE = 3, 0.01, 0.05
+_FEW_CELLS, _FEW_SHARE, _STUCK_SHARE = 3, 0.02, 0.05
 # Wild cells lie past an empty interval of this many times the other cells' range...
 _RANGES = 3
 # ...and this many times the span of the outermost other values, which in a heavy tail is wide.
@@ -52,7 +52,9 @@ def foretell_target(wild: Array, truth: Column) -> bool:
     """Whether an input's wild cells go with a rare outcome, as a surge goes with a fault."""
     if isinstance(truth, Labels):
         hits = np.bincount(truth.codes[wild], minlength=len(truth.names))
-        return bool(4 * hits.max() >= truth.counts()[hits.argmax()])
+        return bool(np.any(4 * hits >= truth.counts()))
     low, high = np.quantile(truth, [_EXTREME, 1 - _EXTREME])
     outcomes = truth[wild]
-    return len(outcomes) > 1 and bool(outcomes.min() > high or outcomes.max() < low)
+    # Neighbouring rows of a log share their outcome anyway, so they count as one event.
+    is_repeated = np.any(np.diff(np.flatnonzero(wild)) > 1)
+    return bool(is_repeated) and bool(outcomes.min() > high or outcomes.max() < low)

@@ -97,18 +97,27 @@ def _without_glitches(table: Table, selection: Selection, trusted: set[int]) -> 
     numbers = _numbers(roles) | ({} if isinstance(truth, Labels) else {target: truth})
     found = {n: wild_cells(values) for n, values in numbers.items() if n not in trusted}
     wild_target = found.get(target, np.zeros(len(table), bool))
-    glitches = {
-        n: wild
-        for n, wild in found.items()
-        if wild.any() and (wild_target[wild].any() or not foretell_target(wild, truth))
-    }
+    glitches = {n: wild for n, wild in found.items() if wild.any()}
+    for n, wild in [*glitches.items()]:
+        if not wild_target[wild].any() and foretell_target(wild, truth):
+            table.notes.append(
+                "Kept values far from the rest of their column, since they go with a rare "
+                f"outcome: {_described(table, {n: glitches.pop(n)})}. If they are glitches, "
+                "mark them with --missing."
+            )
     if not glitches:
         return selection
     rows = np.logical_or.reduce([*glitches.values()])
-    are_few = np.count_nonzero(rows) <= _MOST_GLITCHED_ROWS * len(table)
-    table.notes.append(_glitch_note(table, glitches, rows, are_few))
-    if not are_few:
-        rows = wild_target
+    cause = (
+        f"{np.count_nonzero(rows):,} row(s) with a glitch, a value far from the rest of its column"
+    )
+    outcome = f"Left out {cause}"
+    if not _can_spare(rows, truth):
+        outcome, rows = f"Took a value as missing in {cause}", wild_target
+    table.notes.append(
+        f"{outcome}: {_described(table, glitches)}. "
+        "If such values are real, pass --keep-outliers with their columns."
+    )
     table.leave_out(rows, None)
 
     def cleaned(n: int, role: Role) -> Role:
@@ -120,20 +129,22 @@ def _without_glitches(table: Table, selection: Selection, trusted: set[int]) -> 
     return selection._replace(truth=truth[~rows], roles=roles)
 
 
-def _glitch_note(table: Table, glitches: dict[int, Array], rows: Array, are_few: bool) -> str:
-    def described(row: int) -> str:
-        first, *others = (n for n, wild in glitches.items() if wild[row])
+def _can_spare(rows: Array, truth: Column) -> bool:
+    if isinstance(truth, Labels) and np.any(2 * truth[rows].counts() > truth.counts()):
+        return False
+    return bool(rows.mean() <= _MOST_GLITCHED_ROWS)
+
+
+def _described(table: Table, wild: dict[int, Array]) -> str:
+    def line(row: int) -> str:
+        first, *others = (n for n, cells in wild.items() if cells[row])
         more = f", and {len(others):,} more" if others else ""
         value = table.numbers(first)[row]
         return f"{table.place(row)} ({table.names[first]!r} is {value:.10g}{more})"
 
-    lines = np.flatnonzero(rows).tolist()
-    places = ", ".join(map(described, lines[:_MOST_NAMED]))
-    if len(lines) > _MOST_NAMED:
-        places += f" and {len(lines) - _MOST_NAMED:,} more"
-    cause = f"{len(lines):,} row(s) with a glitch, a value far from the rest of its column"
-    outcome = f"Left out {cause}" if are_few else f"Took a value as missing in {cause}"
-    return f"{outcome}: {places}. If such values are real, pass --keep-outliers with their columns."
+    rows = np.flatnonzero(np.logical_or.reduce([*wild.values()])).tolist()
+    more = f" and {len(rows) - _MOST_NAMED:,} more" if len(rows) > _MOST_NAMED else ""
+    return ", ".join(map(line, rows[:_MOST_NAMED])) + more
 
 
 def _without_drift(table: Table, selection: Selection, wanted: set[int]) -> Selection:
