@@ -1,5 +1,6 @@
 """`losskit score`, on files as people save them."""
 
+import gzip
 import math
 import re
 
@@ -59,7 +60,8 @@ def test_other_forms_of_the_same_predictions(tmp_path, text):
 
 def test_logits(tmp_path):
     logits = [[row[0], *(np.log(row[1:]) + 500), "-inf", 7] for row in ROWS]
-    scores = scored(tmp_path, [["piece", *PIECES, "Cube", "batch"], *logits], "--logits")
+    named = ["piece", *(f"logit_{name}" for name in [*PIECES, "Cube"]), "batch"]
+    scores = scored(tmp_path, [named, *logits], "--logits")
     assert scores["log_loss"] == approx(LOG_LOSS)
     assert list(scores["classes"]) == [*PIECES, "Cube"]
     header = ["piece", *(f"{kind}_{name}" for kind in ("p", "logit") for name in PIECES)]
@@ -107,7 +109,7 @@ def test_an_infinite_loss(tmp_path):
         ("piece,Note,Coral\nNote,2.5,-1\nCoral,.5,.3\n", "line 2: -1 .*--logits"),
         ("piece,Note,Coral\nNote,.5,.5\nCoral,,.3\n", "line 3: there is no prediction for 'Note'"),
         ("piece,Note,Coral\nNote,.5,.5\nCoral,oops,.3\n", "line 3, column 'Note': 'oops'"),
-        ("piece,pred,xgb\n1,1,0.9\n0,1,0.6\n", "--columns"),
+        ("piece,tree,xgb\n1,1,0.9\n0,1,0.6\n", "--columns"),
         ("piece,pred_std,mean\n1.5,1,0.9\n2.5,2,0.6\n", "--columns"),
         ("piece,label,score\n" + "1,1,0.9\n0,0,0.6\n" * 5, "never below 0.5"),
         ("piece,prediction\n1.5,2\n2.5,3\noops,3\n", "line 4, column 'piece'"),
@@ -190,22 +192,6 @@ def test_a_file_that_starts_with_one_label(tmp_path, small_pieces):
     assert "--positive" in error_of("score", path, "--target", "piece")
 
 
-def test_a_large_number_is_not_taken_for_a_logit(tmp_path):
-    rows = [[name, 31.5, 0.1, 0.2, 0.3] for name in PIECES * 4]
-    path = saved(tmp_path, [["piece", "age", *PIECES], *rows])
-    assert "'age' is mostly the largest" in error_of("score", path, "--target", "piece", "--logits")
-
-
-def test_which_unseen_columns_are_logits(tmp_path):
-    for text, classes in [
-        ("piece,win,draw,loss\nwin,2.5,3.1,-0.5\ndraw,1.5,1.2,0.3\n", ["win", "draw", "loss"]),
-        ("piece,cat,dog,loss\ncat,2.5,3.1,1.04\ndog,1.5,1.2,0.85\n", ["cat", "dog"]),
-        ("piece,No,Yes\nYes,2.5,3.1\nYes,1.5,1.2\n", ["No", "Yes"]),
-        ("piece,age,0,1,2\n0,31.5,2.5,3.1,0.1\n1,20.5,1.5,1.2,0.2\n", ["0", "1", "2"]),
-    ]:
-        assert list(scored(tmp_path, text, "--logits")["classes"]) == classes
-
-
 @pytest.mark.parametrize("word", ["", "Total"])
 def test_totals_among_many_pieces_of_numbers(tmp_path, small_pieces, word):
     rows = [["a", n + 0.25, n + 0.75] for n in range(3000)]
@@ -227,3 +213,16 @@ def test_report_keeps_names_as_text(tmp_path, is_numbers):
     assert "&lt;script&gt;alert" in page
     titles = ["Largest misses"] if is_numbers else ["Reliability", "Losses", "Confusion matrix"]
     assert [title for title in titles if title not in page] == []
+
+
+def test_several_files_and_the_options_of_reading(tmp_path):
+    first = saved(tmp_path, "piece,p_b\na,.2\na,1,7\na,.6\n", "a.csv")
+    second = saved(tmp_path, gzip.compress(b"p_b;piece\n0,9;b\n0;b\n"), "b.csv.gz")
+    arguments = "score", first, second, "--target", "piece"
+    assert "--skip-bad-rows" in error_of(*arguments)
+    scores = run_json(*arguments, "--skip-bad-rows")
+    assert (scores["rows"], scores["roc_auc"]) == (4, 0.5)
+    worst = [(row["file"], row["place"]) for row in scores["worst_rows"]]
+    assert worst == [(str(second), 3), (str(first), 4)]
+    assert (scores["impossible_files"], scores["impossible_places"]) == ([str(second)], [3])
+    assert f"line 3 of {second}" in run(*arguments, "--skip-bad-rows").stdout

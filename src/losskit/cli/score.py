@@ -3,12 +3,20 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from losskit.cli import console, options
+from losskit.cli import column_options, console, options
+from losskit.cli.reading import reads_tables
+from losskit.tables.dialect import Dialect, unit_of
 
 
+@reads_tables
 def score(
     data: Annotated[
-        Path, Argument(metavar="DATA", help="Predictions and the truth, as CSV, TSV or Parquet.")
+        list[Path],
+        Argument(
+            metavar="DATA",
+            parser=options.table_path,
+            help="Predictions and the truth: CSV, TSV, Parquet, .xlsx or .gz files, or -.",
+        ),
     ],
     target: options.Target = None,
     logits: Annotated[
@@ -16,38 +24,36 @@ def score(
     ] = False,
     positive: Annotated[
         str | None,
-        Option(metavar="LABEL", help="What a single column predicts, if not 1, true or yes."),
+        Option(metavar="LABEL", help="Which of two classes is the yes, if not 1, true or yes."),
     ] = None,
     task: options.Task = None,
     columns: options.Columns = None,
     drop: options.Drop = None,
+    keep_labels: column_options.KeepLabels = None,
+    merge_labels: column_options.MergeLabels = None,
     report: options.Report = None,
-    encoding: options.Encoding = "utf-8",
-    separator: options.Separator = None,
-    decimal: options.Decimal = None,
-    header: options.Header = None,
-    missing: options.Missing = None,
+    *,
+    dialect: Dialect,
     as_json: options.Json = False,
 ) -> None:
-    """Tell how good any model's saved predictions are. Columns are matched to classes by name."""
+    """Tell how good any model's saved probabilities, labels or numbers are."""
     from losskit._files import replacing
     from losskit.cli import arguments
-    from losskit.scoring.files import Choices, score_file
+    from losskit.scoring.files import score_files
+    from losskit.scoring.reader import Choices
     from losskit.scoring.summary import sections
-    from losskit.tables.pieces import unit_of
 
-    arguments.check_outputs([report], [data])
-    reports = report and arguments.reports()
-    form = arguments.dialect(encoding, separator, decimal, header, missing)
-    name = arguments.target(target, data)
-    scores = score_file(
-        data, form, Choices(name, logits, positive, task, columns or (), drop or ())
-    )
+    arguments.check_outputs([report], data)
+    reports, unit = report and arguments.reports(), unit_of(data[0])
+    lists = (given or () for given in (columns, drop, keep_labels, merge_labels))
+    choices = Choices(arguments.target(target, data), logits, positive, task, *lists)
+    scores = score_files(data, dialect, choices)
     if report and reports:
+        name = data[0].name + f" and {len(data) - 1} more" * (len(data) > 1)
         with replacing(report) as file:
-            file.write(reports.score_report(data.name, scores, unit_of(data)).encode())
+            file.write(reports.score_report(name, scores, unit).encode())
     if as_json:
         console.show_json(scores.as_dict())
         return
-    shown = [item for section in sections(scores, unit_of(data)).values() for item in section]
+    shown = [item for section in sections(scores, unit).values() for item in section]
     console.show([*shown, *[f"Wrote {report}."] * bool(report)])

@@ -1,123 +1,178 @@
-"""Apply a model to a table, and write the result as CSV."""
+"""Apply a model to a table of any length, a batch of rows at a time."""
 
-import re
-from collections.abc import Iterator, Sequence
-from functools import cache
-from typing import Any
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+from duckdb import DuckDBPyConnection
 
 import losskit as lk
+from losskit._cpu.launch import Array
+from losskit.experiments.odd_inputs import OddInputs
 from losskit.nn import Model
-from losskit.tables.encoding import Category, Column, Feature, encode
+from losskit.tables.dialect import Dialect
+from losskit.tables.encoding import Category, Column, encode
+from losskit.tables.labels import Labels, fold
 from losskit.tables.names import listed
-from losskit.tables.numerals import is_numeral
-from losskit.tables.roles import spellings
+from losskit.tables.notes import merged
+from losskit.tables.pieces import Piece, Wanted, pieces_of
+from losskit.tables.roles import chosen_columns
+from losskit.tables.streaming import bare_mark, read_ahead
 from losskit.tables.table import Table
 
 # Numbers encoded or written at once.
-_CHUNK = 1 << 20
-_NEEDS_QUOTES = re.compile(r'[",\r\n]')
+_BATCH_CELLS = 1 << 19
+
+
+class Batch(NamedTuple):
+    # The result's columns of text, and then its (rows, columns) numbers.
+    texts: list[list[str]]
+    numbers: Array
+    # An empty row gets an empty row, so that the others keep their places.
+    is_empty: Array
+
+
+class _Rows(NamedTuple):
+    inputs: list[Column]
+    copied: list[list[str]]
+    is_empty: Array
+    place: Callable[[int], str]
+    notes: list[str]
+
+
+@contextmanager
+def predictions_for(
+    model: Model, paths: Sequence[Path], dialect: Dialect, keep: Sequence[str]
+) -> Iterator["Predictions"]:
+    names = [feature.name for feature in model.features]
+    targets = (_target_name(model),)
+    dialect = replace(dialect, doubts_points=model.decimal_commas, targets=targets)
+    with closing(pieces_of(paths, dialect, names, keep_empty=True)) as pieces:
+        first, _ = next(pieces).table(dialect, keep_empty=True)
+        dialect = replace(dialect, doubts_points=model.decimal_commas or first.has_decimal_commas)
+        predictions = Predictions(model, first, keep, pieces, dialect, len(paths) > 1)
+        with closing(predictions.batches):
+            yield predictions
 
 
 class Predictions:
-    """Checks the whole table when made, so that nothing is written for a table that is refused."""
+    """`rows` and `notes` are complete once `batches` has ended."""
 
-    def __init__(self, model: Model, table: Table, kept: Sequence[int]) -> None:
-        if model.target is None or not model.features:
-            raise ValueError("this model is a bare network, with no columns: use it from Python")
-        self._model, self._target, self.rows = model, model.target, len(table)
-        self.notes = list(table.notes)
-        self._is_empty = table.filled_cells == 0
-        places = _places(model.features, table)
-        self._columns = [
-            self._read(table, *pair) for pair in zip(model.features, places, strict=True)
-        ]
+    def __init__(
+        self,
+        model: Model,
+        first: Table,
+        keep: Sequence[str],
+        later: Iterable[Piece] = (),
+        dialect: Dialect = Dialect(),  # noqa: B008
+        names_files: bool = False,
+    ) -> None:
         # With the truth beside them, predictions can be scored as they are.
-        truth = table.find(model.target.name)
-        copied = list(dict.fromkeys([*kept, *([] if truth is None else [truth])]))
-        self._copied = [[cell.strip() for cell in table.texts(n)] for n in copied]
+        truth = first.find(_target_name(model))
+        self._model, self._first, self._dialect = model, first, dialect
+        self._names_files, self._inputs = names_files, _input_columns(model, first)
+        kept = sorted(chosen_columns(first, keep))
+        self._copied = list(dict.fromkeys([*kept, *([] if truth is None else [truth])]))
+        assert model.target is not None
         own = ["prediction", *(f"p_{name}" for name in model.target.classes or ())]
-        names = [table.names[n] for n in copied]
+        names = [first.names[n] for n in self._copied]
         self.header = [f"input_{name}" if name in own else name for name in names] + own
 
-    def csv_chunks(self) -> Iterator[bytes]:
-        yield (",".join(map(_csv_cell, self.header)) + "\n").encode()
-        for rows, texts, numbers in self._chunks():
-            columns: list[Any] = [map(cache(_csv_cell), cells) for cells in texts]
-            form = ",".join(["%s"] * len(texts) + ["%.9g"] * len(numbers)) + "\n"
-            lines = [*map(form.__mod__, zip(*columns, *numbers, strict=True))]
-            # A lone empty cell needs quotes, or readers take it for no row at all.
-            empty = ("," * (len(self.header) - 1) or '""') + "\n"
-            yield "".join(self._in_places(lines, rows, empty)).encode()
+        pairs = list(zip(model.features, self._inputs, strict=True))
+        self._numeric = [n for feature, n in pairs if not isinstance(feature, Category)]
+        self._textual = sorted({*self._copied, *({*self._inputs} - {*self._numeric})})
+        self._mark = bare_mark(first, self._numeric, dialect)
+        self._table_notes, self._odd = list[str](), OddInputs(model.features)
+        self.rows, self.batches = 0, self._batches(later)
 
-    def records(self) -> list[dict[str, object]]:
-        nothing = (None,) * len(self.header)
-        return [
-            dict(zip(self.header, row, strict=True))
-            for rows, texts, numbers in self._chunks()
-            for row in self._in_places([*zip(*texts, *numbers, strict=True)], rows, nothing)
-        ]
+    @property
+    def notes(self) -> list[str]:
+        return [*self._table_notes, *self._odd.notes()]
 
-    def _in_places(self, results: list[Any], rows: slice, nothing: Any) -> list[Any]:
-        """An empty row gets an empty row, so that the others keep their places."""
-        for row in np.flatnonzero(self._is_empty[rows]):
-            results[row] = nothing
-        return results
+    def _batches(self, later: Iterable[Piece]) -> Generator[Batch, None, None]:
+        yield from self._predict(self._from_table(self._first))
+        with closing(read_ahead(later, self._read)) as pieces:
+            for rows in pieces:
+                yield from self._predict(rows)
+        if not self.rows:
+            raise ValueError(f"{self._first.path} has no rows")
 
-    def _chunks(self) -> Iterator[tuple[slice, list[list[str]], list[list[float]]]]:
-        """The columns of text, and those of numbers, for some rows at a time."""
-        model, classes = self._model, self._target.classes
-        step = max(1, _CHUNK // (model.network.sizes[0] + len(self.header)))
-        for start in range(0, self.rows, step):
-            rows = slice(start, start + step)
-            inputs = encode(model.features, self._columns, rows)
-            scores = self._target.decode(model.network.logits(inputs))
-            texts = [cells[rows] for cells in self._copied]
-            if classes:
-                likeliest = [classes[n] for n in scores.argmax(axis=1).tolist()]
-                yield rows, [*texts, likeliest], lk.softmax(scores).T.tolist()
+    def _predict(self, rows: _Rows) -> Iterator[Batch]:
+        model, target = self._model, self._model.target
+        assert target is not None
+        self.rows += len(rows.is_empty)
+        self._table_notes = merged([*self._table_notes, *rows.notes])
+        self._odd.add(rows.inputs, ~rows.is_empty, rows.place)
+        step = max(1, _BATCH_CELLS // (model.network.sizes[0] + len(self.header)))
+        for start in range(0, len(rows.is_empty), step):
+            part = slice(start, start + step)
+            scores = target.decode(model.network.logits(encode(model.features, rows.inputs, part)))
+            texts = [[*map(str.strip, cells[part])] for cells in rows.copied]
+            if target.classes:
+                likeliest = np.array(target.classes, object)[scores.argmax(axis=1)].tolist()
+                yield Batch([*texts, likeliest], lk.softmax(scores), rows.is_empty[part])
             else:
-                yield rows, texts, [scores.tolist()]
+                yield Batch(texts, scores[:, None], rows.is_empty[part])
 
-    def _read(self, table: Table, feature: Feature, column: int) -> Column:
-        def note(rows: np.ndarray, what: str) -> None:
-            if count := np.count_nonzero(rows := rows & ~self._is_empty):
-                place = table.place(int(rows.argmax()))
-                self.notes.append(
-                    f"{feature.name!r}: {count:,} row(s), the first at {place}, {what}."
-                )
+    def _read(self, piece: Piece, database: DuckDBPyConnection) -> _Rows:
+        rows = None if piece.is_last else self._from_bare(piece, database)
+        return rows or self._from_table(piece.table(self._dialect, keep_empty=True)[0])
 
-        if isinstance(feature, Category):
-            labels = spellings(table, column)
-            unseen = labels.places_in(feature.names) < 0
-            names = listed(labels[unseen & ~labels.is_missing(feature.names)].present()) or "a gap"
-            note(unseen, f"hold {names}, which training did not see. They count as an average row")
-            return labels
-        numbers = table.checked_numbers(column)
-        if not feature.marks_gaps:
-            note(
-                np.isnan(numbers),
-                f"have a gap, unlike any in training. It is filled with {feature.fill:g}",
-            )
-        lowest, highest = feature.limits
-        far = (numbers < lowest) | (numbers > highest)
-        note(far, f"lie far outside the {feature.low:g} to {feature.high:g} of training")
-        return numbers
+    def _from_table(self, table: Table) -> _Rows:
+        numbers = {n: table.checked_numbers(n) for n in self._numeric}
+        texts = {n: table.texts(n) for n in self._textual}
+        return self._rows(numbers, texts, table.filled_cells == 0, table.place, table.notes)
+
+    def _from_bare(self, piece: Piece, database: DuckDBPyConnection) -> _Rows | None:
+        """None if the piece may hold an empty row, a header, or a cell that needs a second look."""
+        if self._mark is None:
+            return None
+        bare = piece.bare(database, Wanted(self._numeric, self._mark, None, [], self._textual))
+        if bare is None or np.isinf(bare.numbers).any():
+            return None
+        numbers = dict(zip(self._numeric, bare.numbers.T, strict=True))
+        texts = {n: cells.tolist() for n, cells in zip(self._textual, bare.texts, strict=True)}
+        lines, where = piece.places(len(bare.numbers)), f" of {piece.path}" * self._names_files
+        if numbers and np.isnan(bare.numbers).all(axis=1).any():
+            return None
+        if not numbers and all(
+            {"", fold(self._first.names[n])} & {*map(fold, set(cells))}
+            for n, cells in texts.items()
+        ):
+            return None
+        is_empty = np.zeros(len(lines), bool)
+        return self._rows(numbers, texts, is_empty, lambda n: f"{piece.unit} {lines[n]}{where}", [])
+
+    def _rows(
+        self,
+        numbers: dict[int, Array],
+        texts: dict[int, list[str]],
+        is_empty: Array,
+        place: Callable[[int], str],
+        notes: list[str],
+    ) -> _Rows:
+        missing = self._first.stated_missing
+        inputs: list[Column] = [
+            numbers[n] if n in numbers else Labels.as_written(texts[n], missing)
+            for n in self._inputs
+        ]
+        return _Rows(inputs, [texts[n] for n in self._copied], is_empty, place, notes)
 
 
-def _places(features: tuple[Feature, ...], table: Table) -> list[int]:
-    places = [table.find(feature.name) for feature in features]
-    if missing := [f.name for f, place in zip(features, places, strict=True) if place is None]:
+def _target_name(model: Model) -> str:
+    if model.target is None or not model.features:
+        raise ValueError("this model is a bare network, with no columns: use it from Python")
+    return model.target.name
+
+
+def _input_columns(model: Model, table: Table) -> list[int]:
+    found = {feature.name: table.find(feature.name) for feature in model.features}
+    if missing := [name for name, column in found.items() if column is None]:
         raise ValueError(
             f"{table.path} lacks the model's column(s) {listed(missing)}. "
             f"It has {listed(table.names, 12)}."
         )
-    return [place for place in places if place is not None]
-
-
-def _csv_cell(cell: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
-    if len(cell) > 1 and cell[0] in "=+-@" and not is_numeral(cell):
-        cell = f"'{cell}"
-    return '"' + cell.replace('"', '""') + '"' if _NEEDS_QUOTES.search(cell) else cell
+    return [n for feature in model.features if (n := found[feature.name]) is not None]

@@ -14,7 +14,7 @@ from losskit.experiments.measures import Answers
 from losskit.nn import Network
 from losskit.plots import figures, score_figures
 from losskit.plots.page import render
-from losskit.scoring import ClassScores, NumberScores
+from losskit.scoring.results import Scores
 from losskit.scoring.summary import sections as score_sections
 from losskit.tables.encoding import Number, encode
 
@@ -86,19 +86,8 @@ def comparison_report(dataset: Dataset, comparison: Comparison) -> str:
     return render(f"Losses compared on {dataset.target.name}", sections, galleries)
 
 
-def score_report(name: str, scores: ClassScores | NumberScores, unit: str) -> str:
-    if isinstance(scores, NumberScores):
-        predicted, true = scores.sample
-        label = "Rows" if len(true) == scores.rows else f"{len(true):,} evenly spaced rows"
-        charts = [
-            figures.predicted_against_true(label, "value", predicted, true),
-            score_figures.histogram(label, "error", *np.histogram(predicted - true, 40)),
-        ]
-    else:
-        charts = [score_figures.reliability(scores.reliability), score_figures.losses(scores)]
-        if scores.confusion is not None:
-            classes = list(scores.classes)
-            charts.append(figures.confusion_matrix("Confusion matrix", classes, scores.confusion))
+def score_report(name: str, scores: Scores, unit: str) -> str:
+    charts = score_figures.charts(scores)
     return render(f"Scores of {name}", score_sections(scores, unit), {"Charts": charts})
 
 

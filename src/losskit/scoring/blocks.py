@@ -32,6 +32,11 @@ class Wording(NamedTuple):
     positive: str
     columns: str
     regression: str
+    classification: str
+    keep: str
+    merge: str
+    # What to do about a word that stands for a missing value.
+    missing: Callable[[str], str]
 
 
 def cache_sized(blocks: Iterable[Block]) -> Iterator[Block]:

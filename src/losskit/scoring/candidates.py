@@ -1,49 +1,62 @@
 """What the choice of columns goes by."""
 
-from typing import NamedTuple
+from collections import Counter
+from functools import lru_cache
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
 from losskit._cpu.launch import Array
 from losskit.scoring.blocks import Wording
-from losskit.tables.names import IDENTIFIER_NAME
+from losskit.scoring.names import keys_of
 from losskit.tables.numerals import is_numeral
-
-# Fewer rows are no evidence against a column.
-ENOUGH_ROWS = 10
 
 
 class Request(NamedTuple):
     logits: bool
     positive: str | None
     task: str | None
+    spellings: Literal["keep", "merge"] | None
     # Whether the user said that every column given holds predictions.
     is_chosen: bool
+    target_name: str
     wording: Wording
 
 
 class Column(NamedTuple):
     name: str
-    first_values: Array
+    # About a thousand rows: numbers, or the cells of a column of text.
+    sample: Array
+    has_fractions: bool = False
+
+    @classmethod
+    def of_numbers(cls, name: str, numbers: Array, rows: Array | slice) -> Self:
+        sample = numbers[rows].astype(float)
+        has_fractions = any((np.floor(part) < part).any() for part in (sample, numbers))
+        return cls(name, sample, has_fractions)
 
     @property
-    def has_fractions(self) -> bool:
-        return bool(
-            (self.first_values != np.round(self.first_values)).any()
-            or np.isinf(self.first_values).any()
-        )
+    def is_text(self) -> bool:
+        return bool(self.sample.dtype == object)
 
     @property
     def is_hard(self) -> bool:
         """Whether it holds only 0 and 1, as predicted labels and one-hot inputs do."""
-        return bool(((self.first_values == 0) | (self.first_values == 1)).all())
+        return not self.has_fractions and self.lies_within(0, 1)
 
     def lies_within(self, low: float, high: float) -> bool:
-        return not ((self.first_values < low) | (self.first_values > high)).any()
+        return not (self.is_text or ((self.sample < low) | (self.sample > high)).any())
 
-    @property
-    def is_identifier(self) -> bool:
-        return bool(IDENTIFIER_NAME.search(self.name)) and not self.has_fractions
+    def fraction_among(self, labels: list[str]) -> float:
+        """Of its cells, the fraction that are one of the labels."""
+        keys, cells = label_keys(tuple(labels)), Counter(map(str, self.sample.tolist()))
+        found = (n for cell, n in cells.items() if keys.intersection(keys_of(cell, True)))
+        return sum(found) / len(self.sample)
+
+
+@lru_cache(1)
+def label_keys(labels: tuple[str, ...]) -> set[object]:
+    return {key for label in labels for key in keys_of(label, len(labels) <= 2)}
 
 
 def are_numbers(labels: list[str]) -> bool:

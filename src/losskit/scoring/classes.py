@@ -1,13 +1,15 @@
 """Find the class that a label names."""
 
 from collections import Counter
+from collections.abc import Sequence
 
-from losskit.scoring.words import keys_of
-from losskit.tables.labels import fold, label_key
+from losskit.scoring.blocks import Wording
+from losskit.scoring.names import keys_of
+from losskit.tables.labels import fold, label_key, tidy
 from losskit.tables.names import listed
-from losskit.tables.numerals import GAPS
+from losskit.tables.numerals import GAPS, is_numeral
 
-UNKNOWN, GAP = -1, -2
+UNKNOWN, MISSING = -1, -2
 
 
 class Classes:
@@ -17,19 +19,31 @@ class Classes:
     """
 
     def __init__(
-        self, names: list[str | None], from_one_column: bool = False, positive: str | None = None
+        self,
+        names: Sequence[str | None],
+        from_one_column: bool = False,
+        positive: str | None = None,
+        is_exact: bool = False,
+        unproven: Sequence[str] = (),
     ) -> None:
         if repeated := [name for name, count in Counter(names).items() if count > 1]:
             raise ValueError(f"there is more than one column for the class {repeated[0]!r}")
-        self._names, self.from_one_column = list(names), from_one_column
+        self._names, self.from_one_column, self._is_exact = list(names), from_one_column, is_exact
+        # These count as classes only if some row has that label.
+        self.unproven = unproven
+        # The class of each label that was spelled another way.
+        self.folded: dict[str, str] = {}
         self._index()
         self.positive = 1 if from_one_column else self._positive_of_two(positive)
 
     def _positive_of_two(self, label: str | None) -> int | None:
         """By default the class that sorts last, as 1, true and yes do."""
         if label is None:
-            keys = [*map(label_key, self.names)]
-            return int(keys[1] >= keys[0]) if len(keys) == 2 else None
+            return (
+                int(label_key(self.names[1]) >= label_key(self.names[0]))
+                if len(self) == 2
+                else None
+            )
         if len(self) != 2 or (number := self.number(label)) < 0:
             raise ValueError(
                 f"the positive class {label!r} must be one of two, but the classes are "
@@ -49,33 +63,37 @@ class Classes:
     def __len__(self) -> int:
         return len(self._names)
 
-    def number(self, label: str, gaps: frozenset[str] = GAPS) -> int:
-        """An exact match comes first, so that `a` and `A`, or `NA`, can be classes."""
-        for spelling in (label, label.strip()):
+    def number(self, label: str, missing: frozenset[str] = GAPS) -> int:
+        """As a model does: the exact spelling, then a missing value, then a similar spelling."""
+        # An apostrophe keeps a spreadsheet from running a label as a formula.
+        for spelling in (label, tidy(label), plain := tidy(label).removeprefix("'")):
             if spelling in self._exact:
                 return self._exact[spelling]
-        if self._loose is None:
-            self._loose = {}
-            for n, name in enumerate(self._names):
-                if name is not None:
-                    key, *_, spaced = keys_of(name)
-                    for own in {key, spaced}:
-                        self._loose[own] = UNKNOWN if own in self._loose else n
-        for found in keys_of(label):
-            if found in self._loose:
-                return self._loose[found]
-        if fold(label) in gaps:
-            return GAP
+        if not plain or fold(label) in missing:
+            return MISSING
+        if not self._is_exact and (number := self._similar(plain)) is not None:
+            if number >= 0 and not is_numeral(plain):
+                self.folded[plain] = self._names[number] or plain
+            return number
         if None not in self._exact:
             return UNKNOWN
-        self._names[number := self._exact[None]] = label.strip()
+        self._names[number := self._exact[None]] = tidy(label)
         self._index()
         return number
 
-    def refusal(self, label: str, regression_option: str) -> str:
+    def _similar(self, label: str) -> int | None:
+        if self._loose is None:
+            self._loose = {}
+            for n, name in enumerate(self._names):
+                for key in () if name is None else set(keys_of(name, len(self) <= 2)):
+                    self._loose[key] = UNKNOWN if key in self._loose else n
+        keys = keys_of(label, len(self) <= 2)
+        return next((self._loose[key] for key in keys if key in self._loose), None)
+
+    def refusal(self, label: str, wording: Wording) -> str:
         if self.from_one_column:
             return (
                 f"the label {label[:80]!r} has no column: one column tells just two classes apart, "
-                f"here {listed(self.names)}. If these are numbers, pass {regression_option}"
+                f"here {listed(self.names)}. If these are numbers, pass {wording.regression}"
             )
         return f"the label {label[:80]!r} has no column. The classes are {listed(self.names, 12)}"

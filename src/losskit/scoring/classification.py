@@ -14,14 +14,14 @@ from losskit._numpy.categorical import cross_entropy_with_probs
 from losskit.scoring import calibration, distributions
 from losskit.scoring.blocks import Block, EvenSample, Wording, Worst, cache_sized, figures_of
 from losskit.scoring.classes import Classes
-from losskit.scoring.confusion import ratios
+from losskit.scoring.confusion import MOST_CONFUSED_CLASSES, ratios
 from losskit.scoring.ranking import Ranking
 from losskit.scoring.results import FLOOR, LOSS_STEP, ClassScores, OneClass, WrongRow
 from losskit.scoring.temperature import Rows, best_temperature
 from losskit.tables.names import listed
 
 _CONFIDENCE_BINS, _LOSS_BINS = 10, 800
-_MOST_CONFUSED_CLASSES, _MOST_IMPOSSIBLE_PLACES = 1000, 100
+_MOST_IMPOSSIBLE_PLACES = 100
 _SAMPLE_ROWS, _SAMPLE_CELLS = 1 << 15, 1 << 20
 _NOTABLE_ROUNDING = 1e-4
 _HIGHEST_LOSS = -math.log(FLOOR)
@@ -64,7 +64,7 @@ class _Tally:
         # Rows, right rows, loss, squared loss and Brier score.
         self._by_class = np.zeros((count, 5))
         self._by_confidence, self._by_loss = np.zeros((_CONFIDENCE_BINS, 3)), np.zeros(_LOSS_BINS)
-        self._confusion = np.zeros((count, count)) if count <= _MOST_CONFUSED_CLASSES else None
+        self._confusion = np.zeros((count, count)) if count <= MOST_CONFUSED_CLASSES else None
         # Rows by predicted class, where there is no confusion matrix to tell.
         self._predicted = np.zeros(count)
         self._sample = EvenSample(max(min(_SAMPLE_ROWS, _SAMPLE_CELLS // count), 1))
@@ -109,10 +109,10 @@ class _Tally:
         if refused.any():
             row, wording = int(refused.argmax()), self._wording
             names = self._classes.names[-block.predictions.shape[1] :]
-            cure = wording.logits
+            hint = wording.logits
             if self._classes.from_one_column:
-                cure += f", or for numbers {wording.regression}. Percentages may need their % sign"
-            fault = distributions.fault_of(block.predictions[row], names, self._are_logits, cure)
+                hint += f", or for numbers {wording.regression}. Percentages may need their % sign"
+            fault = distributions.fault_of(block.predictions[row], names, self._are_logits, hint)
             raise ValueError(f"{wording.place(block.places[row])}: {fault}")
 
     def result(
@@ -125,6 +125,12 @@ class _Tally:
         names, bins = self._classes.names, calibration.bins_of(self._by_confidence)
         count, right, loss, squares, brier = self._by_class.sum(axis=0).tolist()
         log_loss, shares = loss / count, self._by_class[:, 0] / count
+        absent = [name for name, share in zip(names, shares, strict=True) if not share]
+        if strays := [name for name in absent if name in self._classes.unproven]:
+            raise ValueError(
+                f"no row has the label {listed(strays)}, so such a column may not be a class's "
+                f"logit: name the columns of logits with {self._wording.columns}"
+            )
         is_complete = self._sample.step == 1
         temperature, tempered = best_temperature(
             self._sample.arrays(), None if is_complete else rows, self._are_logits
@@ -132,7 +138,10 @@ class _Tally:
         possible = count - self._impossible
         if self._renormalised:
             notes.append(f"Scaled {self._renormalised:,} row(s) to add up to exactly 1.")
-        if absent := [name for name, share in zip(names, shares, strict=True) if not share]:
+        if folded := [f"{stray!r} as {name!r}" for stray, name in self._classes.folded.items()]:
+            more = f", and {len(folded) - 5:,} more spellings" if len(folded) > 5 else ""
+            notes.append(f"Read {', '.join(folded[:5])}{more}.")
+        if absent:
             is_doubtful = self._are_logits and not self._classes.from_one_column
             hint = f" If that is no class, choose with {self._wording.columns}." * is_doubtful
             notes.append(f"No row has the label {listed(absent)}.{hint}")
@@ -144,6 +153,7 @@ class _Tally:
             baseline_log_loss=cross_entropy_with_probs(shares, shares),
             impossible_rows=self._impossible,
             impossible_places=self._impossible_places,
+            impossible_files=[],
             floored_log_loss=self._floored_loss / count,
             perplexity=math.exp(log_loss) if log_loss < 709 else math.inf,
             # For two classes the custom is (p - y)^2 of one of them.

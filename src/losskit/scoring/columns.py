@@ -1,48 +1,68 @@
 """Decide which columns hold the predictions, and which class each stands for.
 
-The decision rests on the first rows. A later row that belies it is refused, by its place.
+The decision rests on the first rows. A later row that does not match raises, with its place.
 """
 
 from typing import NamedTuple
 
-from losskit.scoring.candidates import Column, Request
+from losskit.scoring.candidates import Column, Request, are_numbers
+from losskit.scoring.class_columns import class_columns
 from losskit.scoring.classes import Classes
-from losskit.scoring.column_groups import best_group, refuse_strangers
-from losskit.scoring.single_column import answers, single_column
+from losskit.scoring.single_column import (
+    MOST_NUMBERED_CLASSES,
+    answers,
+    holds_labels,
+    single_column,
+)
+from losskit.scoring.spellings import Spellings, refuse_doubts, settled_by
+from losskit.tables.labels import Labels
 from losskit.tables.names import listed
 
 
 class Choice(NamedTuple):
     # Keys of the columns.
     columns: list[int]
-    # None for numbers.
-    classes: Classes | None
+    # What numbers the true labels. None for a task of numbers.
+    classes: Classes | Spellings | None
+    note: str
 
 
-def choose(columns: dict[int, Column], labels: list[str], request: Request) -> Choice:
-    """`columns` are those of numbers. `labels` are the different ones in the first rows."""
+def choose(columns: dict[int, Column], truth: Labels, request: Request) -> Choice:
+    """`truth` holds the first rows' labels, as written."""
+    wording, settled = request.wording, settled_by(request.spellings, truth)
+    labels = settled.labels.present() or truth.present()
+
+    def choice(keys: list[int], classes: Classes | Spellings | None, kind: str) -> Choice:
+        names = listed([columns[key].name for key in keys], 8)
+        return Choice(keys, classes, f"Scored {names} as {kind}.")
+
     if request.task == "regression":
+        columns = {key: column for key, column in columns.items() if not column.is_text}
         if request.logits or request.positive is not None:
-            wording = request.wording
             raise ValueError(f"{wording.logits} and {wording.positive} are for classes")
-        return Choice([single_column(columns, labels, request)], None)
-    group = best_group(columns, labels, request)
-    if group is None and request.is_chosen and len(columns) > 1:
+        return choice([single_column(columns, labels, request)], None, "predicted numbers")
+    kind, is_exact = "logits" if request.logits else "probabilities", request.spellings == "keep"
+    group, unproven = class_columns(columns, labels, request) or ({}, [])
+    if not group and request.is_chosen and len(columns) > 1:
         group = {key: column.name for key, column in columns.items()}
-    if group is not None and len(group) > 1:
-        if request.logits and not request.is_chosen:
-            refuse_strangers(columns, group, labels, request)
-        return Choice(list(group), Classes([*group.values()], positive=request.positive))
-    key = single_column(columns, labels, request) if group is None else next(iter(group))
-    positive = group[key] if group and request.positive is None else request.positive
-    names = [None, positive] if positive is not None else answers(columns[key], labels, request)
-    return Choice([key], None if names is None else Classes(names, from_one_column=True))
+    if len(group) > 1:
+        classes = Classes([*group.values()], False, request.positive, is_exact, unproven)
+        return choice(list(group), classes, kind)
 
-
-def described(choice: Choice, columns: dict[int, Column], are_logits: bool) -> str:
-    kind = "logits" if are_logits else "probabilities"
-    if choice.classes is None:
-        kind = "predicted numbers"
-    elif choice.classes.from_one_column:
-        kind += f" of {choice.classes.names[1]!r}"
-    return f"Scored {listed([columns[key].name for key in choice.columns], 8)} as {kind}."
+    # No columns show which spellings the model tells apart. Amounts may be written either way.
+    if not are_numbers(labels) or len(labels) <= MOST_NUMBERED_CLASSES:
+        refuse_doubts(settled, wording)
+    column = columns[key := next(iter(group)) if group else single_column(columns, labels, request)]
+    if not group and holds_labels(column, labels, request):
+        if request.logits or request.positive is not None:
+            raise ValueError(
+                f"{column.name!r} holds labels: leave out {wording.logits} and {wording.positive}"
+            )
+        is_guess = not (column.is_text or request.task or is_exact)
+        hint = f" (for numbers, pass {wording.regression})" * is_guess
+        return choice([key], Spellings(are_whole=is_guess), f"predicted labels{hint}")
+    positive = group.get(key) if request.positive is None else request.positive
+    names = answers(column, labels, request) if positive is None else [None, positive]
+    if names is None:
+        return choice([key], None, "predicted numbers")
+    return choice([key], Classes(names, True, None, is_exact), f"{kind} of {names[1]!r}")

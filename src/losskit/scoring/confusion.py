@@ -2,6 +2,9 @@
 
 from losskit._cpu.launch import Array
 
+# Past this, results hold no confusion matrix.
+MOST_CONFUSED_CLASSES = 1000
+
 
 def precision_and_recall(confusion: Array) -> tuple[list[float | None], list[float | None]]:
     """From counts by true class, then predicted class."""

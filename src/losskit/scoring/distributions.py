@@ -63,14 +63,14 @@ def ranked(predictions: Array, positive: int, are_logits: bool, unit: float) -> 
 
 def fault_of(row: Array, names: list[str], are_logits: bool, logits_option: str) -> str:
     """Why a row was refused."""
-    cure = f"For logits, pass {logits_option}"
+    hint = f"For logits, pass {logits_option}"
     if np.isnan(row).any():
         return f"there is no prediction for {names[np.isnan(row).argmax()]!r}"
     if are_logits:
         return "a logit is +inf" if row.max() > 0 else "every logit is -inf"
     if len(row) == 1 or row.min() < 0:
-        return f"{row.min():g} for {names[row.argmin()]!r} is no probability. {cure}"
+        return f"{row.min():g} for {names[row.argmin()]!r} is no probability. {hint}"
     return (
         f"the probabilities add up to {row.sum():.6g}, which is too far from 1 for rounding. Is a "
-        f"class's column missing, or one too many? {cure}"
+        f"class's column missing, or one too many? {hint}"
     )

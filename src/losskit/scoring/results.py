@@ -1,7 +1,7 @@
 """The results of scoring. A place is an index from 0 in Python, and a line or row in a file."""
 
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
 from losskit._cpu.launch import Array
 
@@ -43,6 +43,8 @@ class WrongRow:
     prediction: str
     confidence: float
     loss: float
+    # Named only if there are several.
+    file: str | None = None
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,7 @@ class Miss:
     target: float
     prediction: float
     error: float
+    file: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,6 +77,8 @@ class ClassScores(_Scores):
     # The rows that give their label a probability of 0, and the places of the first hundred.
     impossible_rows: int
     impossible_places: list[int]
+    # The file of each of those places, if there are several files.
+    impossible_files: list[str]
     floored_log_loss: float
     perplexity: float
     brier_score: float
@@ -98,6 +103,34 @@ class ClassScores(_Scores):
 
 
 @dataclass(frozen=True, kw_only=True)
+class LabelScores(_Scores):
+    """Of predicted labels. The figures of `ClassScores` that need probabilities are empty."""
+
+    accuracy: float
+    classes: dict[str, OneClass]
+    notes: list[str]
+    confusion: Array | None = field(repr=False, compare=False)
+    log_loss: None = None
+    log_loss_interval: None = None
+    baseline_log_loss: None = None
+    impossible_rows: None = None
+    impossible_places: list[int] = field(default_factory=list)
+    impossible_files: list[str] = field(default_factory=list)
+    floored_log_loss: None = None
+    perplexity: None = None
+    brier_score: None = None
+    positive: None = None
+    roc_auc: None = None
+    average_precision: None = None
+    calibration_error: None = None
+    chance_calibration_error: None = None
+    temperature: None = None
+    tempered_log_loss: None = None
+    reliability: list[ConfidenceBin] = field(default_factory=list)
+    worst_rows: list[WrongRow] = field(default_factory=list)
+
+
+@dataclass(frozen=True, kw_only=True)
 class NumberScores(_Scores):
     mse: float
     rmse: float
@@ -108,3 +141,6 @@ class NumberScores(_Scores):
     notes: list[str]
     # The predictions and targets of evenly spaced rows.
     sample: tuple[Array, Array] = field(repr=False, compare=False)
+
+
+Scores: TypeAlias = ClassScores | LabelScores | NumberScores

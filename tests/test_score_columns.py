@@ -1,0 +1,89 @@
+"""Each rule by which `losskit score` picks its columns, and each doubt that makes it ask."""
+
+import re
+
+import pytest
+from commands import error_of, run_json, saved
+
+
+def arguments(folder, text, options):
+    return "score", saved(folder, text.replace(" ", "\n")), "--target", "y", *options.split()
+
+
+# A space ends a row.
+@pytest.mark.parametrize(
+    ("text", "options", "note"),
+    [
+        # A class that never occurs is known by the sum, and a stray column by spoiling it.
+        ("y,cat,dog,fox cat,.5,.3,.2 dog,.1,.8,.1", "", "'cat', 'dog', 'fox' as prob"),
+        ("y,cat,dog,fox cat,.7,.3,1e-12 dog,.2,.8,1e-12", "", "'cat', 'dog', 'fox' as prob"),
+        ("y,cat,dog,seconds cat,.7,.3,.002 dog,.2,.8,.001", "", "'cat', 'dog' as prob"),
+        ("y,fold,cat,dog cat,0,.7,.3 dog,0,.2,.8", "", "'cat', 'dog' as prob"),
+        ("y,cat,age,dog cat,.7,31,.3 dog,.2,40,.8", "", "'cat', 'dog' as prob"),
+        ("y,p_cat,p_dog,p_fox cat,.7,.3,0 dog,.2,.8,0", "", "'p_cat', 'p_dog', 'p_fox' as"),
+        ("y,p_cat,p_dog,p_value cat,.7,.3,.2 dog,.2,.8,.4", "", "'p_cat', 'p_dog' as"),
+        ("y,spam,age spam,.7,31.5 ham,.2,40.5", "", "'spam' as probabilities of 'spam'"),
+        ("y,out0,out1,age 0,.7,.3,9 1,.2,.8,9", "", "'out0', 'out1' as"),
+        # Among logits.
+        ("y,cat,dog,loss cat,2.5,3.1,1.04 dog,1.5,1.2,.85", "--logits", "'cat', 'dog' as"),
+        ("y,cat,dog,batch cat,2.5,3.1,1 dog,1.5,1.2,2", "--logits", "'cat', 'dog' as"),
+        ("y,cat,dog,fox cat,2.5,3.1,-inf dog,1.5,1.2,-inf", "--logits", "'dog', 'fox' as"),
+        ("y,age,0,1,2 0,31.5,2.5,3.1,.1 1,20.5,1.5,1.2,.2", "--logits", "d '0', '1', '2' as"),
+        ("y,z.cat,z.dog,z.fox,n cat,2,3,1,.5 dog,1,.2,0,.5", "--logits", "'z.dog', 'z.fox' as"),
+        ("y,cat,dog,fox cat,2.5,3,1.5 dog,1,.2,.1", "--logits --columns 2-4", "'fox' as"),
+        ("y,out0,out1 0,2.5,3.1 1,1.5,1.2", "--logits", "'out0', 'out1' as"),
+        ("y,p0,p1,logit0,logit1 0,.7,.3,2.5,3 1,.2,.8,1.5,1", "--logits", "'logit0', 'logit1'"),
+        ("y,p0,p1,logit0,logit1 0,.7,.3,2.5,3 1,.2,.8,1.5,1", "", "'p0', 'p1'"),
+        ("y,z_a,z_b,logit_a,logit_b a,.7,3,2.5,3 b,2,.8,1.5,1", "--logits", "'logit_a', 'logit_b'"),
+        # Inputs are no predictions.
+        ("y,x0,x1,logit 0,2.5,3.1,-1.5 1,1.5,1.2,.5", "--logits", "'logit' as logits of '1'"),
+        ("y,is_a,is_b,pred a,1,0,b b,0,1,b", "", "'pred' as predicted labels"),
+        ("y,a,b,p_b a,1,0,.2 b,0,1,.6", "", "'p_b' as"),
+        ("y,red,pred red,.5,red blue,.7,red grey,.1,grey", "", "'pred' as predicted labels"),
+        # One column.
+        ("y,id,xgb 0,1,.2 1,2,.7", "", "'xgb' as probabilities of '1'"),
+        ("y,remark,xgb 0,odd,.2 1,fine,.7", "", "'xgb' as"),
+        ("y,remark,tree a,odd,b b,fine,b", "", "'tree' as predicted labels"),
+        ("y,age,predicted_y 1.5,30,2.5 2.5,40,2", "", "'predicted_y' as predicted numbers"),
+        ("y,x,y_hat 1.5,30,2.5 2.5,40,2", "", "'y_hat' as predicted numbers"),
+        ("y,pred,prob 0,0,.2 1,0,.4", "", "'prob' as probabilities"),
+        ("y,pred,prob cat,cat,.6 dog,fox,.4 fox,fox,.9", "", "'pred' as predicted labels"),
+        ("y,prob_churn 0,.2 1,.4", "", "probabilities of '1'"),
+        ("y,P(spam) ham,.2 ham,.4", "", "probabilities of 'spam'"),
+        ("y,prob N,.2 Y,.4", "", "probabilities of 'Y'"),
+        # Whole numbers.
+        ("y,pred -1,0 1,1", "", "probabilities of '1'"),
+        ("y,pred 0,0 0,0 1,70 1,90 0,0", "", "probabilities of '1'"),
+        ("y,pred 0,0 1,1", "--positive 1", "probabilities of '1'"),
+        ("y,pred 1,0 1,1", "", "predicted labels"),
+        ("y,pred 1,1 2,1", "", "predicted labels"),
+        ("y,pred 120,118 340,351 95,95", "", "predicted numbers"),
+        ("y,pred 0,0 0,0 0,0 1.5,2 2.5,0", "", "predicted numbers"),
+        ("y,pred 1,1 2,3 3,3", "--task classification", "predicted labels"),
+        ("y,pred 1,1 2,3 3,3", "--task regression", "predicted numbers"),
+    ],
+)
+def test_choices(tmp_path, text, options, note):
+    assert note in run_json(*arguments(tmp_path, text, options))["notes"][0]
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        ("y,cat,dog,age cat,2.5,3.1,31.5 dog,1.5,1.2,20.5", "--logits", "'age'.*--columns"),
+        ("y,cat,dog,noise cat,2.5,3.1,-9.5 dog,1.5,1.2,-8.5", "--logits", "'noise'.*--columns"),
+        ("y,cat,dog,age cat,2,3,31 dog,1,1,20", "--logits", "'age'.*--columns"),
+        ("y,win,draw,loss win,2.5,3.1,-.5 draw,1.5,1.2,.3", "--logits", "'loss'.*--columns"),
+        ("y,x0,x1,xgb 0,2.5,3.1,-1.5 1,1.5,1.2,.5", "--logits", "not clear.*--columns"),
+        ("y,pred_1,pred_2 0,.2,.3 1,.6,.9", "", "no column|add up"),
+        ("y,credit_score,xgb 0,70,.2 1,80,.7", "", "not clear.*--columns"),
+        ("y,label,score 0,0,.9 1,2,.6 2,2,.7", "", "not clear.*--columns"),
+        ("y,age cat,31 dog,40 fox,9", "", "just two classes.*--columns"),
+        ("y,pred 1,1 2,3 3,3", "", "--task classification or --task regression"),
+        ("y,pred a,a b,a", "--positive a", "holds labels"),
+        ("y,pred 1.5,2 2.5,2", "--task regression --logits", "are for classes"),
+        ("y,pred 1.5,a 2.5,b", "--task regression", "no other column holds numbers"),
+    ],
+)
+def test_doubts(tmp_path, text, options, message):
+    assert re.search(message, error_of(*arguments(tmp_path, text, options)))
