@@ -102,7 +102,7 @@ def test_measurements_in_two_formats_stay_numbers(tmp_path):
     assert all(isinstance(values, np.ndarray) for values in inputs.values())
 
 
-@pytest.mark.parametrize("case", [*DOUBTS][:-1])
+@pytest.mark.parametrize("case", DOUBTS)
 def test_predict_and_score_follow_the_models_classes(tmp_path, case):
     classes = DOUBTS[case][0]
     cells = column(dict.fromkeys(classes, 40))

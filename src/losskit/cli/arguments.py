@@ -7,27 +7,9 @@ from types import ModuleType
 
 from losskit._extras import require
 from losskit.experiments.examples import example_table
-from losskit.tables.dialect import BLANKS, Dialect, Mark
+from losskit.tables.dialect import Dialect
 from losskit.tables.reading import read_table
 from losskit.tables.table import Table
-
-_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "spaces": BLANKS, "space": BLANKS}
-
-
-def dialect(
-    encoding: str,
-    separator: str | None,
-    decimal: Mark | None,
-    header: bool | None,
-    missing: list[str] | None,
-) -> Dialect:
-    if separator is not None:
-        separator = _SEPARATOR_NAMES.get(separator, separator)
-        if len(separator) != 1 or separator in '"\r\n':
-            raise ValueError(
-                f"--separator is {separator!r}, but must be one character, tab or spaces"
-            )
-    return Dialect(encoding, separator, decimal, header, tuple(missing or ()))
 
 
 def table(

@@ -12,7 +12,6 @@ def table_path(name: str) -> Path:
     return STANDARD_INPUT if name == "-" else Path(name)
 
 
-Data = Annotated[Path | None, Argument(metavar="DATA", help="A CSV, TSV or Parquet file.")]
 DataFiles = Annotated[
     list[Path] | None,
     Argument(
