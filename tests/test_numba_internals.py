@@ -32,7 +32,7 @@ def check_without(names, cache):
 def test_without_the_names_that_load_kernels(tmp_path):
     check_without([], tmp_path)
     check_without(["cpu_target", "compile results", "entry_point"], tmp_path)
-    check_without(["cache loader"], tmp_path)
+    check_without(["loader"], tmp_path)
 
 
 @pytest.mark.parametrize(

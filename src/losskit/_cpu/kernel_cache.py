@@ -30,10 +30,11 @@ class CachedKernel:
             return None
 
     def load(self, signature: Any) -> Any:
-        """Numba's record of the compiled kernel, or None. Damaged files are deleted."""
+        """Numba's record of the kernel, or None to leave it to Numba. Damaged files are deleted."""
         with suppress(OSError):
-            if self._checksum_file.read_bytes() == self._checksum():
-                return probed("cache loader", self._load, signature)
+            if self._checksum_file.read_bytes() == _checksum(contents := self._contents()):
+                # Code that calls Numba's runtime needs the set-up that `_load` skips.
+                return None if b"NRT_" in contents else probed("loader", self._load, signature)
         for path in self._files():
             path.unlink(missing_ok=True)
         return None
@@ -41,10 +42,14 @@ class CachedKernel:
     def record_checksum(self) -> None:
         # A race or a full disk leaves a wrong checksum, which costs only a compilation.
         with suppress(OSError):
-            self._checksum_file.write_bytes(self._checksum())
+            self._checksum_file.write_bytes(_checksum(self._contents()))
 
-    def _checksum(self) -> bytes:
-        return hashlib.sha256(b"".join(map(Path.read_bytes, self._files()))).hexdigest().encode()
+    def _load(self, signature: Any) -> Any:
+        """Numba's public way first imports all that it could compile, SciPy too: 0.3 seconds."""
+        return self._cache._load_overload(signature, target_context())
+
+    def _contents(self) -> bytes:
+        return b"".join(map(Path.read_bytes, self._files()))
 
     def _files(self) -> list[Path]:
         # A glob would be several times slower in a folder of many kernels.
@@ -52,9 +57,6 @@ class CachedKernel:
         own = (name for name in names if self._name in name and name.endswith((".nbi", ".nbc")))
         return [self._folder / name for name in sorted(own)]
 
-    def _load(self, signature: Any) -> Any:
-        """Numba's public way first imports all that it could compile, SciPy too: 0.3 seconds."""
-        from numba.core.runtime import rtsys
 
-        rtsys.initialize(target_context())
-        return self._cache._load_overload(signature, target_context())
+def _checksum(contents: bytes) -> bytes:
+    return hashlib.sha256(contents).hexdigest().encode()
