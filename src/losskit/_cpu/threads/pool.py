@@ -82,7 +82,8 @@ def _serve(address: int) -> None:
         if fetch_add(pool, _GATE, 1) >= _OPEN:
             take_shares(words_at(read(pool, _WORK)), worker)
         exchange(seat, _IDLE, 1)
-        if fetch_add(pool, _GATE, -1) == 1 and exchange(pool, _WAITING, 0):
+        is_last = fetch_add(pool, _GATE, -1) == 1
+        if is_last and observe(pool, _WAITING) and exchange(pool, _WAITING, 0):
             release(read(pool, _DONE))
 
 
