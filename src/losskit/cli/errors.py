@@ -3,6 +3,7 @@
 import errno
 import functools
 import io
+import os
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
@@ -49,7 +50,9 @@ def plain_errors() -> Iterator[None]:
 
 def _cause_of(error: OSError) -> str:
     if error.filename:
-        return f"{error.filename}: {error.strerror}"
+        # Windows words a missing file in several ways, by the call that met it.
+        cause = os.strerror(errno.ENOENT) if error.errno == errno.ENOENT else error.strerror
+        return f"{error.filename}: {cause}"
     if error.errno in (errno.ENOSPC, errno.EFBIG):
         return f"{error.strerror}, on standard output or in {tempfile.gettempdir()} (set by TMPDIR)"
     return str(error)
