@@ -69,10 +69,10 @@ def number_sql(column: str, mark: Mark, assume_point: bool, gaps: Iterable[str])
     if mark == ",":
         swapped = f"replace({column}, ',', '.')"
         cases.append(f"{_is_plain(swapped)} AND NOT contains({column}, '.') THEN {swapped}::DOUBLE")
-    spellings = ", ".join(map(quoted, sorted(gaps)))
-    cases.append(
-        f"{column} IS NULL OR list_contains([{spellings}], lower({cell})) THEN 'nan'::DOUBLE"
-    )
+    gap = quoted(f"(?i)[{_SPACES}]*({'|'.join(map(re.escape, sorted(gaps)))})[{_SPACES}]*")
+    cases.append(f"{column} IS NULL OR regexp_full_match({column}, {gap}) THEN 'nan'::DOUBLE")
+    # Words, dates and times skip the slow tests below.
+    cases.append(f"regexp_matches({column}, '(?i)[a-df-z:/]|\\d-\\d') THEN 'inf'::DOUBLE")
     if mark == "?":
         cases.append(f"regexp_full_match({bare}, '{_AMBIGUOUS}') THEN 'inf'::DOUBLE")
     for decimal in ".," if mark == "?" else mark:
