@@ -101,7 +101,9 @@ def test_parquet_other_encodings_and_odd_file_names(tmp_path):
     assert_same(dataset_of(tmp_path, CLEAN.encode("utf-16"), dialect=Dialect("utf-16")), clean)
 
 
-@pytest.mark.parametrize("gap", ["NA", "?", "n/a", " NaN", "-", "-999"])
+@pytest.mark.parametrize(
+    "gap", ["NA", "?", "n/a", " NaN", "-", "-999", "#DIV/0!", "#NAME?", "#N/A"]
+)
 def test_spellings_of_a_gap(tmp_path, gap):
     spelled = dataset_of(tmp_path, changed(0, lambda _: gap, 7), dialect=Dialect(missing=("-999",)))
     assert_same(spelled, dataset_of(tmp_path, changed(0, lambda _: "", 7)))

@@ -56,14 +56,9 @@ def _row_with(expected: Collection[str], sample: list[Record], first: int) -> in
         if len(wanted) > 1 and wanted <= set(cells):
             return True
         # A lone number means a column's place.
-        found = [n for n, cell in enumerate(cells) if cell in wanted and not is_numeral(cell)]
-        if not found or sample[place].filled < min(width, 2):
+        if all(map(is_numeral, wanted.intersection(cells))) or sample[place].filled < min(width, 2):
             return False
-        below = [r.cells for r in sample[place + 1 :] if r.cells != sample[place].cells]
-        recurs = any(
-            fold(cell) == cells[n] for row in below for n in found for cell in row[n : n + 1]
-        )
-        return _holds_names(sample, place) or (place == first and not recurs)
+        return place == first or _holds_names(sample, place)
 
     places = filter(is_header, range(min(len(sample), MOST_TITLE_ROWS)))
     # A title can hold the name too. A header lacks at most the name of an index.

@@ -15,7 +15,7 @@ _ROWS_TO_COMPARE, _FEWEST_LABELS = 60, 10
 
 def second_headers(rows: list[Record], missing: Collection[str]) -> list[Record]:
     """Those of the first `rows` that describe the columns."""
-    gaps, found = NUMERIC_GAPS | {*map(fold, missing)}, list[Record]()
+    gaps, found = NUMERIC_GAPS - {"-"} | {*map(fold, missing)}, list[Record]()
     # A row with a number in it is data.
     wordy = [*takewhile(lambda row: not any(map(is_numeral, row.cells)), rows[:_MOST_ROWS])]
     for row in wordy:
@@ -39,6 +39,6 @@ def _oddness(cell: str, column: list[str], gaps: frozenset[str]) -> int:
         return -2 if len(counts) > 1 else 0
     some = [*counts][:_ROWS_TO_COMPARE]
     if 2 * sum(map(is_numeral, some)) > len(some):
-        # 1.5x is a mistyped number.
-        return 0 if cell.lstrip("+-")[:1].isdigit() else 2
+        # 1.5x is a mistyped number, and - is either no unit or a missing value.
+        return 0 if cell.lstrip("+-")[:1].isdigit() else 1 if cell == "-" else 2
     return int(counts.total() >= _FEWEST_LABELS and 5 * len(counts) <= counts.total())

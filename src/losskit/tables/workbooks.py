@@ -4,6 +4,7 @@ import csv
 import re
 import zipfile
 import zlib
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import IO
@@ -40,10 +41,25 @@ def write_sheet(path: Path, name: str | None, expected: Collection[str], out: IO
     if sheet.start is None:
         raise ValueError(f"the sheet {sheet.name!r} is empty")
     limits.check_cells(sheet.height, sheet.width)
-    # The rows start at the sheet's first row, and at its first column that is in use.
-    rows = ([*map(_as_text, row)] for row in sheet.iter_rows())
-    csv.writer(out, lineterminator="\n").writerows(rows)
+    csv.writer(out, lineterminator="\n").writerows(_rows(sheet, sheet.start[1]))
     return [] if is_only else [f"Read the sheet {sheet.name!r}. --sheet picks another."]
+
+
+def _rows(sheet: CalamineSheet, first_column: int) -> Iterator[list[str]]:
+    """From the sheet's first row and its first column in use. Merged cells repeat downwards."""
+    merged_from = defaultdict[int, dict[int, int]](dict)
+    for (top, left), (bottom, right) in sheet.merged_cell_ranges:
+        if left == right and 0 <= left - first_column < sheet.width:
+            merged_from[top][left - first_column] = bottom
+    # By column, the last row of the cells that are merged there.
+    ends, above = dict[int, int](), list[str]()
+    for number, row in enumerate(sheet.iter_rows()):
+        cells = [*map(_as_text, row)]
+        for column, end in ends.items():
+            if number <= end:
+                cells[column] = above[column]
+        ends |= merged_from.get(number, {})
+        yield (above := cells)
 
 
 def _as_text(cell: object) -> str:
@@ -66,10 +82,11 @@ def _chosen_sheet(
         choices |= {fold(sheet.name): sheet.name for sheet in sheets}
         if fold(name) not in choices:
             raise ValueError(f"it has no sheet {name!r}. It has {listed(visible, 12)}.")
-        return workbook.get_sheet_by_name(choices[fold(name)]), True
+        return workbook.get_sheet_by_name(choices[fold(name)], load_merged_cells=True), True
     filled, fitting, best = [], [], None
     for title in visible:
-        if (sheet := workbook.get_sheet_by_name(title)).start is None:
+        sheet = workbook.get_sheet_by_name(title, load_merged_cells=True)
+        if sheet.start is None:
             continue
         filled.append(title)
         if fits := _has_columns(sheet, expected):
