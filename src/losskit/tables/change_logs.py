@@ -113,7 +113,7 @@ def _is_clock(name: str, cells: Cells, column: int, rows: Array) -> bool:
         return False
     # Times as text, with the year first, sort as they should. Threads may log a little late.
     times = cells.texts(column)[rows] if np.isinf(times).all() else times
-    return bool(np.mean(times[1:] >= times[:-1]) > 0.9 and times[-1] > times[0])
+    return bool(np.mean(times[1:] >= times[:-1]) > 0.9)
 
 
 def _never_repeats(readings: Array) -> bool:

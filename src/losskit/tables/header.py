@@ -1,6 +1,7 @@
 """Find where a text table begins, and what its columns are called."""
 
 from collections.abc import Collection
+from itertools import compress
 from statistics import median
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ _ROWS_TO_COMPARE = 60
 class Header(NamedTuple):
     # One for each cell of a row. "" where the file gives none.
     names: list[str]
-    # The place in the sample of the first record of data.
+    # The index in the sample of the first record of data.
     start: int
     is_present: bool
 
@@ -31,44 +32,38 @@ def find_header(sample: list[Record], expected: Collection[str], has_header: boo
 
 
 def _first_table_row(sample: list[Record]) -> int:
-    width = usual_width(sample)
-    least_filled = max(min(width, 2), median(record.filled for record in sample) / 2)
-
-    def is_table_row(record: Record) -> bool:
-        is_full = record.filled >= least_filled and len(record.cells) >= width - 1
-        return is_full and not record.cells[0].startswith("# ")
-
-    first = next((n for n, r in enumerate(sample[:MOST_TITLE_ROWS]) if is_table_row(r)), 0)
+    least_filled = max(min(usual_width(sample), 2), median(row.filled for row in sample) / 2)
+    is_full = (row.filled >= least_filled and not row.cells[0].startswith("# ") for row in sample)
+    first = next(compress(range(MOST_TITLE_ROWS), is_full), 0)
     # A note or a row of group names, above the fuller row that names the columns.
-    while first + 2 < len(sample) and sample[first].filled < sample[first + 1].filled:
-        if not (_holds_names(sample, first) and _holds_names(sample, first + 1)):
-            break
+    while (
+        first + 2 < len(sample)
+        and sample[first].filled < sample[first + 1].filled
+        and _holds_names(sample, first + 1)
+    ):
         first += 1
     return first
 
 
 def _row_with(expected: Collection[str], sample: list[Record], first: int) -> int | None:
-    """The place of the record that has expected names, not as data that happen to match."""
+    """The index of the record that has expected names, not as data that happen to match."""
     wanted, width = set(map(fold, expected)), usual_width(sample)
 
-    def is_header(place: int) -> bool:
-        cells = [fold(cell).removeprefix("# ") for cell in sample[place].cells]
-        if len(wanted) > 1 and wanted <= set(cells):
-            return True
-        # A lone number means a column's place.
-        if all(map(is_numeral, wanted.intersection(cells))) or sample[place].filled < min(width, 2):
-            return False
-        return place == first or _holds_names(sample, place)
+    def is_header(index: int) -> bool:
+        found = wanted.intersection(fold(cell).removeprefix("# ") for cell in sample[index].cells)
+        # A lone number means a column's position.
+        is_named = len(found) > 1 or not all(map(is_numeral, found))
+        return is_named and (index == first or _holds_names(sample, index))
 
-    places = filter(is_header, range(min(len(sample), MOST_TITLE_ROWS)))
+    indices = filter(is_header, range(min(len(sample), MOST_TITLE_ROWS)))
     # A title can hold the name too. A header lacks at most the name of an index.
-    return max(places, key=lambda place: min(sample[place].filled, width - 1), default=None)
+    return max(indices, key=lambda index: min(sample[index].filled, width - 1), default=None)
 
 
-def _holds_names(sample: list[Record], place: int) -> bool:
+def _holds_names(sample: list[Record], index: int) -> bool:
     """Whether a record is unlike those below it."""
-    cells = sample[place].cells
-    below = [r.cells for r in sample[place + 1 :][:_ROWS_TO_COMPARE] if len(r.cells) >= len(cells)]
+    cells = sample[index].cells
+    below = [r.cells for r in sample[index + 1 :][:_ROWS_TO_COMPARE] if len(r.cells) >= len(cells)]
     if _counts_columns(cells, below):
         return True
     columns = [
@@ -81,7 +76,7 @@ def _holds_names(sample: list[Record], place: int) -> bool:
     ]
     if over_numbers:
         return not all(map(is_numeral, over_numbers))
-    return not any(is_numeral(cell) or cell in column for cell, column in columns)
+    return not any(cell in column for cell, column in columns)
 
 
 def _counts_columns(cells: list[str], below: list[list[str]]) -> bool:

@@ -90,7 +90,5 @@ def find_separator(lines: list[str]) -> str:
         best = max(merits, key=lambda separator: merits[separator][0])
         return best if merits[best][0] else ","
     best = max(agreeing, key=lambda separator: (merits[separator][1], merits[separator][0]))
-    if best == "," and agreeing[0] != "," and merits[agreeing[0]][1]:
-        best = agreeing[0]
     spaces_too = merits[BLANKS][0] >= merits[best][0] and merits[BLANKS][1] > 2 * merits[best][1]
     return BLANKS if best == "\t" and spaces_too else best

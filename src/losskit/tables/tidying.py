@@ -70,14 +70,14 @@ def _copies_of(header: list[str], table: Table) -> Array:
 def _is_cut_off(table: Table, cells: Cells) -> bool:
     """Whether a logger stopped in the middle of the file's last line."""
     source, last = cells.source, len(cells) - 1
-    if not source.is_last or len(table) < 2 or table.kept[-1] != last or cells.is_long[last]:
+    if not source.is_last or len(table) < 2 or table.kept[-1] != last:
         return False
     if cells.is_short[last]:
         return True
     if source.has_last_line_end:
         return False
-    if int(source.lines[last]) in source.faults:
-        return "quote" in source.faults[int(source.lines[last])]
+    if "quote" in source.faults.get(int(source.lines[last]), ""):
+        return True
     *above, end = (cell.strip() for cell in table.texts(len(table.names) - 1)[-1000:])
     if len(above) < _FEWEST_ROWS_FOR_A_FORMAT or not end or end in above:
         return False
