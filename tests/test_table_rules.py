@@ -24,6 +24,7 @@ HEADERS = {
     "pandas with an index": (",0,1,2\n" + DIGITS, ["last"], ["column 1", "0", "1", "2"]),
     "a last column with no name": (CLEAN.replace("piece", ""), ["4"], [*HEADER[:3], "column 4"]),
     "NumPy's": ("# " + CLEAN, ["weight"], HEADER),
+    "NumPy's, with spaces": ("# " + as_csv(TABLE, delimiter=" "), ["weight"], HEADER),
     "below a full row of settings": ("rate,50,mode,auto\n" + CLEAN, ["piece"], HEADER),
     "below a title with the target": ("Target:,piece\n" + CLEAN, ["piece"], HEADER),
     "below group names": ("Sensor,,Truth,\n" + CLEAN, ["last"], HEADER),
@@ -50,7 +51,8 @@ def test_options_override_the_rules(tmp_path):
     assert len(read(saved(tmp_path, CLEAN), header=False)) == 31
     assert read(saved(tmp_path, DIGITS), header=True).names == ["2", "3", "4", "5"]
     assert read(saved(tmp_path, "sep=;\n" + CLEAN), separator=",").names == HEADER
-    assert read(saved(tmp_path, "piece\nRobot,piece\n" + "1,a\n" * 9), separator=",").names[1:]
+    titled = saved(tmp_path, "piece\nx,piece\n" + "1,a\n" * 9)
+    assert read(titled, separator=",").names == ["x", "piece"]
 
 
 @pytest.mark.parametrize(

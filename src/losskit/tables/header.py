@@ -57,7 +57,8 @@ def _row_with(expected: Collection[str], sample: list[Record], first: int) -> in
 
     indices = filter(is_header, range(min(len(sample), MOST_TITLE_ROWS)))
     # A title can hold the name too. A header lacks at most the name of an index.
-    return max(indices, key=lambda index: min(sample[index].filled, width - 1), default=None)
+    enough = max(width - 1, 2)
+    return max(indices, key=lambda index: min(sample[index].filled, enough), default=None)
 
 
 def _holds_names(sample: list[Record], index: int) -> bool:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from losskit.tables import limits
-from losskit.tables.dialect import Dialect, is_workbook, unit_of
+from losskit.tables.dialect import BLANKS, Dialect, is_workbook, unit_of
 from losskit.tables.header import find_header
 from losskit.tables.labels import fold
 from losskit.tables.opening import Text
@@ -47,6 +47,9 @@ def find_layout(
     if len(expected) == 1 and fold(lines[0]).strip('"') in map(fold, expected):
         separator = separator or "\t"
     separator = separator or find_separator(lines)
+    if separator == BLANKS:
+        # The # of a comment, or of NumPy's header, is not a cell of its own.
+        lines = [re.sub(r"^#[ \t]+([^\s\"]+)", r'"# \1"', line) for line in lines]
     sample = [record for record in records(lines, separator) if record.filled]
     if not sample:
         raise ValueError("it is empty")
