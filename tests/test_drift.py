@@ -94,6 +94,14 @@ def test_real_inputs_stay(tmp_path, case):
     assert next(iter(REAL[case])) in Selected(tmp_path, REAL[case]).inputs
 
 
+def test_an_odometer_that_starts_again_in_each_file(tmp_path):
+    columns = log(left=TRAVEL - TRAVEL[COUNT // 100 * 100])
+    parts = [{name: cells[n : n + 100] for name, cells in columns.items()} for n in COUNT[::100]]
+    paths = [table_file(tmp_path, part, f"{n}.csv") for n, part in enumerate(parts)]
+    uses = run_json("train", *paths, "--target", "y", "--epochs", 1)["columns"]
+    assert [column["use"] for column in uses] == ["left out", "number", "target"]
+
+
 def test_a_long_log_is_judged_by_stretches(tmp_path):
     steps = np.random.default_rng(1).normal(size=(3, 9000))
     columns = {"left": np.abs(steps[0]).cumsum(), "a": steps[1].cumsum(), "y": steps[2].cumsum()}

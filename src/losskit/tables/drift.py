@@ -20,8 +20,8 @@ _CLOCK_WORDS = re.compile("time|clock|uptime|elapsed|millis|epoch|date|datetime"
 _COUNTER_WORDS = re.compile("odometer|odo|counter|seq|sequence|frame|tick|sample|row")
 # With fewer changes, a column is a setting or a mode.
 _FEWEST_STEPS = 12
-# The share of its steps in which a column may start again, as in the next match's log. Without a
-# name to go by, many restarts are more likely an angle that wraps.
+# The share of its steps in which a column may start again, as in the next match. Without a name
+# to go by, many restarts are more likely an angle that wraps.
 _NAMED_RESTARTS, _UNNAMED_RESTARTS = 0.05, 0.002
 # The share of all its movement that takes a noisy column forward.
 _PROGRESS = 0.9
@@ -34,10 +34,10 @@ _MOST_ROWS, _MOST_OTHERS, _MOST_CLASSES = 4000, 30, 10
 
 
 def drifting(
-    inputs: dict[int, Array], names: list[str], truth: Column, has_timestamp: bool
+    inputs: dict[int, Array], names: list[str], truth: Column, has_timestamp: bool, files: int
 ) -> dict[int, str]:
     """Those of the numeric `inputs` that drift, by column, each with the reason."""
-    restarts = {n: _restart_share(numbers) for n, numbers in inputs.items()}
+    restarts = {n: _restart_share(numbers, files) for n, numbers in inputs.items()}
     clocks = {n for n in inputs if has_word(names[n], _CLOCK_WORDS)}
     named = clocks | {n for n in inputs if has_word(names[n], _COUNTER_WORDS)}
     steady = [
@@ -79,17 +79,18 @@ def drifting(
     return reasons
 
 
-def _restart_share(numbers: Array) -> float:
-    """The share of a column's changes that go against its usual direction."""
+def _restart_share(numbers: Array, files: int) -> float:
+    """The share of a column's changes that go against its usual direction, but one a file."""
     present = numbers[~np.isnan(numbers)]
     rises, falls = int((present[1:] > present[:-1]).sum()), int((present[1:] < present[:-1]).sum())
-    return min(rises, falls) / (rises + falls) if rises + falls >= _FEWEST_STEPS else 0.5
+    restarts = max(min(rises, falls) - (files - 1), 0)
+    return restarts / (rises + falls) if rises + falls >= _FEWEST_STEPS else 0.5
 
 
 def _moves_one_way(numbers: Array) -> bool:
     """Some noise is allowed, as from wheels that roll back a little."""
     steps = np.diff(_standardised(numbers[~np.isnan(numbers)]))
-    return np.count_nonzero(steps) >= _FEWEST_STEPS and bool(
+    return int(np.count_nonzero(steps)) >= _FEWEST_STEPS and bool(
         abs(steps.sum()) > _PROGRESS * np.abs(steps).sum()
     )
 
@@ -108,7 +109,7 @@ def _counts_rows(numbers: Array) -> bool:
 
 def _is_sorted(truth: Column) -> bool:
     if isinstance(truth, Labels):
-        return np.count_nonzero(np.diff(truth.codes)) < len(truth.names)
+        return int(np.count_nonzero(np.diff(truth.codes))) < len(truth.names)
     return bool(np.all(truth[1:] >= truth[:-1]) or np.all(truth[1:] <= truth[:-1]))
 
 

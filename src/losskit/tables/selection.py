@@ -150,7 +150,7 @@ def _described(table: Table, wild: dict[int, Array]) -> str:
 def _without_drift(table: Table, selection: Selection, wanted: set[int]) -> Selection:
     roles = selection.roles
     has_timestamp = any(role.is_clock and _is_in_order(table.texts(n)) for n, role in roles.items())
-    found = drifting(_numbers(roles), table.names, selection.truth, has_timestamp)
+    found = drifting(_numbers(roles), table.names, selection.truth, has_timestamp, len(table.files))
     left_out = {n: Role(roles[n].name, None, why) for n, why in found.items() if n not in wanted}
     if not left_out or all(role.values is None for role in (roles | left_out).values()):
         # With nothing else to learn from, a rising column is the x of a curve.
