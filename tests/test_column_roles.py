@@ -3,8 +3,12 @@
 import numpy as np
 import pytest
 from columns import Selected
+from commands import saved
 
+from losskit.tables.dialect import Dialect
 from losskit.tables.labels import Labels
+from losskit.tables.reading import read_table
+from losskit.tables.selection import Choices, select
 
 # Shuffled, so that nothing drifts.
 ROWS = np.random.default_rng(0).permutation(100).tolist()
@@ -78,6 +82,12 @@ def test_a_long_column_of_numbers_with_many_different_slips(tmp_path):
     rows = np.random.default_rng(0).permutation(300)
     with pytest.raises(ValueError, match="is no number"):
         Selected(tmp_path, {"c": [f"{n}x" if n < 20 else n for n in rows], "y": rows % 2})
+
+
+def test_numerals_in_doubt_are_no_category(tmp_path):
+    table = read_table(saved(tmp_path, "size;y\n" + "1,234;a\n5,678;b\n" * 9), Dialect(), ["y"])
+    with pytest.raises(ValueError, match="--decimal"):
+        select(table, Choices("y"))
 
 
 def test_include_overrules_a_suspicion(tmp_path):

@@ -45,6 +45,16 @@ DRIFTS = {
     "beside a timestamp": {"left": TRAVEL, "when": STAMPS, "a": HOOD, "y": noise()},
     "beside a clock": {"left": TRAVEL, "time": COUNT / 50, "a": HOOD, "y": walk()},
     "a log of one class after another": {"left": TRAVEL, "a": walk(), "y": COUNT // 200},
+    "an uneven clock that the target follows": {
+        "time": TRAVEL,
+        "a": walk(),
+        "y": TRAVEL + noise(9),
+    },
+    "an uneven clock, class by class": {
+        "time": TRAVEL,
+        "a": HOOD,
+        "y": np.sort(TRAVEL // 30 * 1.5),
+    },
     "a row counter": {"n": COUNT + 5000, "a": HOOD, "y": noise()},
     "the rank of the target": {"n": COUNT + 1, "a": HOOD, "y": np.sort(noise())},
     "rows sorted by class": {"n": COUNT, "a": HOOD, "y": COUNT // 200},
@@ -63,6 +73,19 @@ REAL = {
         "angle": COUNT % 30,
         "y": np.sin(COUNT // 30 * (COUNT % 30)),
     },
+    "beside a ramp": {"distance": COUNT // 2 / 10, "angle": COUNT % 40, "y": np.sin(COUNT / 9)},
+    "a product, logged": {
+        "volts": DISTANCE,
+        "when": STAMPS,
+        "amps": HOOD,
+        "y": (DISTANCE - 4.5) * HOOD,
+    },
+    "beside a rare flag": {"size": DISTANCE, "flag": (COUNT // 9 == 30) * 1, "y": noise()},
+    "ties in their earlier order": {
+        "size": COUNT // 30 / 2,
+        "a": np.repeat(noise()[:20], 30) + noise(0.1),
+        "y": noise(),
+    },
     "a weak input": {"size": DISTANCE, "a": HOOD, "y": HOOD + noise()},
     "beside unsorted dates": {
         "size": DISTANCE,
@@ -74,7 +97,7 @@ REAL = {
     "cars by mileage": {"odometer": TRAVEL, "a": HOOD, "y": -TRAVEL + noise(150)},
     "a duration": {"cure time": DISTANCE, "hood": HOOD, "y": RPM},
     "the time in each trial": {"time": COUNT % 50 / 2, "a": HOOD, "y": COUNT % 50 + noise(9)},
-    "a few settings": log(gear=COUNT // 100),
+    "a few settings": {"gear": COUNT // 100, "when": STAMPS, "a": HOOD, "y": walk()},
     "an angle that wraps": log(heading=COUNT * 7 % 360),
     "the only input": {"time": COUNT / 50, "y": walk()},
 }
@@ -100,6 +123,17 @@ def test_an_odometer_that_starts_again_in_each_file(tmp_path):
     paths = [table_file(tmp_path, part, f"{n}.csv") for n, part in enumerate(parts)]
     uses = run_json("train", *paths, "--target", "y", "--epochs", 1)["columns"]
     assert [column["use"] for column in uses] == ["left out", "number", "target"]
+
+
+def test_a_few_steps_need_more_likeness(tmp_path):
+    """Of many inputs, one is alike across a dozen steps by chance."""
+    columns = {
+        f"s{n}": cells for n, cells in enumerate(np.random.default_rng(2).normal(size=(90, 130)))
+    }
+    assert (
+        "size"
+        in Selected(tmp_path, {"size": COUNT[:130] // 10 / 2, **columns, "y": HOOD[:130]}).inputs
+    )
 
 
 def test_a_long_log_is_judged_by_stretches(tmp_path):

@@ -59,6 +59,9 @@ REAL = {
         np.where(SENSOR > 285, RANDOM.lognormal(8.5, 0.7, 600), 0), {5: 99999, 9: 99999}
     ),
     "a rare flag": with_cells(np.zeros(600), {5: 1}),
+    "a few of either sign": with_cells(
+        np.zeros(600), dict.fromkeys(range(5), -1) | dict.fromkeys(range(5, 30), 1) | {50: 2}
+    ),
     "rare amounts": with_cells(np.zeros(600), {5: 1, 6: 2, 7: 900}),
     "a second mode": with_cells(SENSOR, {n: 9000 + n for n in range(25)}),
     "a common code": with_cells(SENSOR, dict.fromkeys(range(60), 9999)),

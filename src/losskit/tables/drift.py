@@ -179,7 +179,7 @@ def _follows(outcomes: Array, position: Array, others: list[Array]) -> bool:
     """
     others = sorted(others, key=lambda numbers: -np.abs((numbers * outcomes.T).sum(1)).max())
     others = others[: min(_MOST_OTHERS, len(outcomes) // 10)]
-    base = [np.ones(len(position)), *others, *(numbers**2 for numbers in others)]
+    base = [np.ones(len(position)), *others]
     added = [*_curve(position), *(numbers * position for numbers in others[:3])]
     before = _residuals(outcomes, np.column_stack(base))
     after = _residuals(outcomes, np.column_stack(base + added))

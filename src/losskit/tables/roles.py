@@ -114,11 +114,11 @@ def _is_numeric(labels: Labels, values: Array) -> bool:
 
 
 def _is_timestamp(name: str, numbers: Array) -> bool:
-    if len(numbers) <= _FEW_NAMES:
-        return False
     # Dates as 20240131 or as a spreadsheet's day numbers, and Unix times.
     least = 20_000 if "date" in fold(name) else 1e7
-    return "timestamp" in fold(name) or (has_word(name, _TIME_WORDS) and numbers.min() > least)
+    return "timestamp" in fold(name) or (
+        has_word(name, _TIME_WORDS) and numbers.min(initial=np.inf) > least
+    )
 
 
 def _has_versions(table: Table, column: int) -> bool:
