@@ -13,6 +13,7 @@ import numpy as np
 import optax
 import torch
 from pages import fill, table
+from scipy.signal import lfilter
 from sklearn.datasets import load_digits
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPClassifier
@@ -114,9 +115,11 @@ def network_row(hidden: list[int]) -> list[str]:
     return ["-".join(map(str, start.sizes)), duration(ours), duration(estimator), *cells]
 
 
-def write_table(path: Path, rows: int) -> None:
+def write_table(path: Path, rows: int, memory: float = 0.0) -> None:
+    """With `memory` near 1, each reading is close to the one before, as in a log."""
     random = np.random.default_rng(0)
-    numbers = random.standard_normal((10, rows)).round(4)
+    steps = random.standard_normal((10, rows))
+    numbers = lfilter([(1 - memory**2) ** 0.5], [1, -memory], steps).round(4)
     scores = np.stack([numbers[0] * numbers[1], numbers[2], np.abs(numbers[3]) - 1])
     columns = {f"x{n}": column for n, column in enumerate(numbers)}
     columns["site"] = random.choice(["north", "south", "east"], rows)
@@ -153,6 +156,13 @@ def command_rows(folder: Path) -> list[list[str]]:
     train = "train", data, "--target", "y", "-o", model
     write_table(data, 4000)
     rows = [row("`--help`", "--help"), row("`train`, 4,000 rows, first run ever", *train)]
+    for count, memory, label in (
+        (3000, 0, "3,000 rows, cross-validated"),
+        (4000, 0.99, "a log of 4,000 rows, cross-validated"),
+        (1_000_000, 0.99, "a log of 1,000,000 rows, cross-validated"),
+    ):
+        write_table(data, count, memory)
+        rows.append(row(f"`train`, {label}", *train))
     for count in (4000, 100_000, 1_000_000):
         write_table(data, count)
         rows.append(row(f"`train`, {count:,} rows", *train))

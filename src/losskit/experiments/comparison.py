@@ -13,7 +13,7 @@ from losskit.experiments.dataset import Dataset
 from losskit.experiments.fitting import new_network
 from losskit.experiments.folds import Fold, Part
 from losskit.experiments.measures import Answers, Measures, measure
-from losskit.experiments.scores import Scores, score
+from losskit.experiments.scores import Scores
 from losskit.nn.objectives import OBJECTIVES, checked_rows
 from losskit.nn.trainer import Trainer
 
@@ -116,7 +116,7 @@ def compare(
         finished = [part for part in parts if part is not None]
         if len(finished) < len(parts):
             return None
-        return score(Answers.joined(finished), dataset.blocks, len(target.classes or ()))
+        return dataset.score(Answers.joined(finished))
 
     def final_scores(entry: tuple[str, str]) -> Scores | None:
         middle = _middle(runs[entry])

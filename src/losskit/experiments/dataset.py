@@ -11,11 +11,13 @@ from losskit._cpu.launch import Array
 from losskit.experiments import second_table
 from losskit.experiments.folds import FEWEST_ROWS_TO_SPLIT, Columns, Fold
 from losskit.experiments.holdout import Groups, Method, Split, choose_split
+from losskit.experiments.measures import Answers
+from losskit.experiments.scores import Scores, score
 from losskit.experiments.splitting import InGroups
 from losskit.tables.encoding import Category, Column, Feature
 from losskit.tables.labels import Labels
 from losskit.tables.names import has_word, listed
-from losskit.tables.roles import Role, spellings
+from losskit.tables.roles import Role
 from losskit.tables.selection import Choices as Choices
 from losskit.tables.selection import select
 from losskit.tables.table import Table
@@ -63,7 +65,7 @@ class CrossValidation:
     def __iter__(self) -> Iterator[Fold]:
         for number in self._numbers:
             is_held = self.fold_of_rows == number
-            training = np.flatnonzero(~is_held)[:: self.stride]
+            training = self.split.training_rows(is_held, is_fold=True)[:: self.stride]
             yield self.columns.fold(training, np.flatnonzero(is_held), self.split.splitter)
 
     @property
@@ -88,6 +90,11 @@ class Dataset(Fold):
     cross_validation: CrossValidation | None = None
     # For each scored row, its block. Blocks are as good as independent.
     blocks: Array = field(default_factory=lambda: np.empty(0, int))
+
+    def score(self, answers: Answers) -> Scores:
+        """For the scored rows, in their order."""
+        classes = len(self.target.classes or ())
+        return score(answers, self.blocks, classes, self.cross_validation is not None)
 
     def scored_folds(self) -> Iterator[Fold]:
         """The folds whose held-out rows make the score."""
@@ -127,7 +134,10 @@ def prepare(
             is_held[:] = False
         if crossed is None and not is_held.any():
             notes.append("There are too few rows to hold any out, so there is no honest score.")
-    fold = columns.fold(rows[~is_held], rows[is_held], split.splitter)
+    training = split.training_rows(is_held, is_fold=False)
+    if unused := len(rows) - len(training) - np.count_nonzero(is_held):
+        notes.append(f"{unused:,} rows that border on the held-out stretches are not trained on.")
+    fold = columns.fold(training, rows[is_held], split.splitter)
 
     features = {feature.name: feature for feature in fold.features}
     uses = {
@@ -153,9 +163,10 @@ def prepare(
 
 def _groups(table: Table, column: int | None) -> Groups | None:
     if column is None:
-        return None
+        files = [str(path) for path in table.files]
+        return Groups(None, Labels(files, table.file_of_rows)) if len(files) > 1 else None
     # Spellings that may mean one group stay on one side.
-    labels = spellings(table, column).merged()
+    labels = Labels.of(table.texts(column), table.stated_missing)
     if "" in labels.names:
         is_missing = labels.codes == labels.names.index("")
         raise ValueError(

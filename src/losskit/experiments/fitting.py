@@ -9,7 +9,7 @@ from losskit.experiments.baselines import constant_answers, linear_model
 from losskit.experiments.dataset import Dataset
 from losskit.experiments.folds import Fold
 from losskit.experiments.measures import Answers
-from losskit.experiments.scores import Scores, score
+from losskit.experiments.scores import Scores
 from losskit.nn.objectives import loss_name
 
 # Small tables get many epochs and large ones few, so that time grows no faster than the rows.
@@ -101,10 +101,9 @@ def fit(dataset: Dataset, recipe: Recipe, on_progress: Callable[[int, int], obje
         }
         for name, contender in contenders.items():
             answers.setdefault(name, []).append(Answers.of(contender, fold.target, fold.holdout))
-    classes = len(dataset.target.classes or ())
     joined = {name: Answers.joined(parts) for name, parts in answers.items()}
     if joined:
         joined["constant"] = constant_answers(dataset, joined["holdout"].truth)
-    scores = {name: score(each, dataset.blocks, classes) for name, each in joined.items()}
+    scores = {name: dataset.score(each) for name, each in joined.items()}
     model = nn.Model(network, dataset.features, dataset.target, dataset.decimal_commas)
     return Fit(model, settings, history, scores)

@@ -65,6 +65,7 @@ class Columns:
         validation = np.zeros(len(training), bool)
         if len(self.truth) >= FEWEST_ROWS_TO_SPLIT:
             validation = splitter.validation(training, _VALIDATION_FRACTION)
+            validation &= not validation.all()
         holdout = self.part(features, held) if len(held) else None
         return Fold(features, target, self.part(features, training), holdout, validation)
 

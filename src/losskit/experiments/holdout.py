@@ -8,7 +8,7 @@ import numpy as np
 
 from losskit._cpu.launch import Array
 from losskit.experiments.duplicates import duplicate_groups
-from losskit.experiments.ordering import log_evidence
+from losskit.experiments.ordering import log_evidence, memory
 from losskit.experiments.splitting import AtRandom, InGroups, InStretches, Splitter
 from losskit.tables.encoding import Column
 from losskit.tables.labels import Labels
@@ -37,6 +37,13 @@ class Split:
     description: str
     reason: str
     notes: tuple[str, ...] = ()
+
+    def training_rows(self, is_held: Array, is_fold: bool) -> Array:
+        if isinstance(self.splitter, InStretches) and is_held.any():
+            is_unused = is_held | self.splitter.buffer(is_held, is_fold)
+            if 2 * np.count_nonzero(~is_unused) >= np.count_nonzero(~is_held):
+                return np.flatnonzero(~is_unused)
+        return np.flatnonzero(~is_held)
 
 
 def choose_split(
@@ -106,7 +113,7 @@ def _log_order(
 def _in_stretches(order: Array, truth: Column, leaders: Array, reason: str) -> Split:
     times, recordings, notes = np.argsort(order), np.zeros(len(order), int), []
     is_copy = leaders != np.arange(len(order))
-    if np.mean(is_copy[1:] & (np.diff(leaders) == 1)) > _MOST_COPIED:
+    if np.count_nonzero(is_copy[1:] & (np.diff(leaders) == 1)) > _MOST_COPIED * len(order):
         times = times[leaders]
         notes.append(f"{is_copy.sum():,} rows repeat earlier ones, and are held out with them.")
     if isinstance(truth, Labels):
@@ -123,7 +130,7 @@ def _in_stretches(order: Array, truth: Column, leaders: Array, reason: str) -> S
                 "unbroken run of rows, so no split can tell a class from drift, and the score may "
                 "be too good. Record the classes again, and pass that file as --test."
             )
-    splitter = InStretches(times, recordings)
+    splitter = InStretches(times, recordings, memory(truth, order) / len(order))
     return Split("stretches", splitter, "whole stretches of rows", reason, (*notes,))
 
 

@@ -65,6 +65,17 @@ def log_evidence(inputs: Mapping[str, Column], target: Column, rows: Array) -> s
     return ""
 
 
+def memory(target: Column, rows: Array) -> int:
+    """About how many rows it takes for the target to become unrelated to its earlier values."""
+    lag = 1
+    while 4 * lag < len(rows):
+        places = np.arange(0, len(rows) - lag, 1 + len(rows) // _SAMPLE_ROWS)
+        if _autocorrelation(target[rows[places]], target[rows[places + lag]]) < _WEAK:
+            break
+        lag *= 2
+    return lag
+
+
 class _Sample:
     """Autocorrelations, measured from some rows that have `reach` others on either side."""
 

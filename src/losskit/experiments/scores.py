@@ -13,6 +13,10 @@ from losskit.experiments.measures import Answers, from_mean
 from losskit.scoring.confusion import precision_and_recall
 from losskit.scoring.ranking import ranking_scores
 
+# Under cross-validation a row also trains the networks that answer for the other folds. The
+# jackknife misses that share of the variance, which is up to as large again.
+_CROSS_VALIDATION_VARIANCE = 2
+
 
 class Estimate(NamedTuple):
     # None where there are no rows to take it on, as for the precision of a class never predicted.
@@ -31,28 +35,40 @@ class Scores:
     answers: Answers
     figures: dict[str, Estimate]
     by_class: list[ClassFigures]
+    # The loss with each block left out.
+    loss_replicates: Array
 
     @property
     def loss(self) -> float:
         """The log loss or the RMSE."""
         return self.figures["log_loss" if self.by_class else "rmse"].value or 0.0
 
+    def clearly_beats(self, other: "Scores") -> bool:
+        """Whether the loss is the lower by more than chance, on the same rows."""
+        if not self.loss < other.loss:
+            return False
+        interval = intervals.of_difference(
+            1 - self.loss / other.loss, (other.loss_replicates - self.loss_replicates) / other.loss
+        )
+        return interval is None or interval[0] > 0
 
-def score(answers: Answers, blocks: Array, classes: int) -> Scores:
+
+def score(answers: Answers, blocks: Array, classes: int, is_cross_validated: bool) -> Scores:
     """`blocks` numbers each row's block: rows in different blocks are taken as independent.
 
     It is empty for rows that were trained on, which get no interval.
     """
     blocks = blocks if blocks.size else np.zeros(len(answers.truth), int)
     jackknife = _Jackknife(blocks)
+    widening = _CROSS_VALIDATION_VARIANCE if is_cross_validated else 1
     (terms, unit), values = answers.terms(), answers.measures()
     left_out = {name: from_mean(name, jackknife.means(each)) * unit for name, each in terms.items()}
     figures = {
-        name: Estimate(value, intervals.of_positive(value, left_out[name]))
+        name: Estimate(value, intervals.of_positive(value, left_out[name], widening))
         for name, value in values.items()
     }
     if not classes:
-        return Scores(answers, figures, [])
+        return Scores(answers, figures, [], left_out["rmse"])
 
     # How strongly neighbours depend on each other shows in the losses, even if no row is wrong.
     if_independent = answers.losses.var() / len(blocks)
@@ -60,7 +76,8 @@ def score(answers: Answers, blocks: Array, classes: int) -> Scores:
     rows_as_one = max(1.0, inflation)
 
     def proportion(value: float | None, replicates: Array, rows: float) -> Estimate:
-        return Estimate(value, intervals.of_proportion(value, replicates, rows, rows_as_one))
+        interval = intervals.of_proportion(value, replicates, rows, rows_as_one, widening)
+        return Estimate(value, interval)
 
     figures["accuracy"] = proportion(values["accuracy"], left_out["accuracy"], len(blocks))
     confusion = answers.confusion(classes)
@@ -89,7 +106,7 @@ def score(answers: Answers, blocks: Array, classes: int) -> Scores:
         )
         for n in range(classes)
     ]
-    return Scores(answers, figures, by_class)
+    return Scores(answers, figures, by_class, left_out["log_loss"])
 
 
 class _Jackknife:

@@ -98,6 +98,8 @@ class InStretches:
     # For each row of the table: its place in time, and its recording. Each recording is cut alike.
     times: Array
     recordings: Array
+    # Rows further apart than this fraction of the log have unrelated targets.
+    memory: float
 
     def aside(self, rows: Array, fraction: float) -> Array:
         return self._progress(rows) * _STRETCHES_ASIDE % 1 >= 1 - fraction
@@ -110,13 +112,26 @@ class InStretches:
     def blocks(self, rows: Array) -> Array:
         return self.folds(rows, _LOG_BLOCKS)
 
+    def buffer(self, is_held: Array, is_fold: bool) -> Array:
+        """The rows that lie so near a held-out stretch that they would give its targets away.
+
+        They are at most half as many as the held-out rows.
+        """
+        progress, ends = (
+            self._progress(np.arange(len(is_held))),
+            2 if is_fold else 2 * _STRETCHES_ASIDE,
+        )
+        held, width = np.sort(progress[is_held]), min(self.memory, is_held.mean() / (2 * ends))
+        is_near = held.searchsorted(progress + width) > held.searchsorted(progress - width)
+        return is_near & ~is_held
+
     def _progress(self, rows: Array) -> Array:
         """How far through its recording each row lies, from 0 to below 1."""
-        progress, recordings = np.empty(len(rows)), self.recordings[rows]
-        order = np.lexsort((self.times[rows], recordings))
-        for own in np.split(order, np.flatnonzero(np.diff(recordings[order])) + 1):
-            times = self.times[rows[own]]
-            progress[own] = times.searchsorted(times) / len(own)
+        recordings = self.recordings[rows]
+        keys = recordings * len(self.times) + self.times[rows]
+        sizes = np.bincount(recordings)
+        earlier = np.sort(keys).searchsorted(keys) - (np.cumsum(sizes) - sizes)[recordings]
+        progress: Array = earlier / sizes[recordings]
         return progress
 
 

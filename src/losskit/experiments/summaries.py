@@ -110,6 +110,12 @@ def fit_summary(dataset: Dataset, fit: Fit) -> Summary:
             "runs, or --drop the inputs that drift."
         )
         summary.append(f"The network is no better than a constant guess. {cause}")
+    elif not ours.clearly_beats(constant):
+        unit = {"random": "rows", "stretches": "recordings", "groups": "groups"}
+        summary.append(
+            "The network's lead over a constant guess may be chance. More "
+            f"{unit[dataset.split.method]} would tell."
+        )
     return summary
 
 
