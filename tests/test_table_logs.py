@@ -85,7 +85,7 @@ def test_joined_logs_repeat_their_units(tmp_path, clean):
 
 
 @pytest.mark.parametrize(
-    "end", ["1.2", "1.20,70\n", '1.2,7,"light bl', "1.2,7,red,Cor", '1.2,7,red,"C', "1.2,7\0\0\0"]
+    "end", ["1.2", "1.20,70\n", '1.2,7,"light bl', "1.2,7,red,Cor", '1.2,7,red,"X', "1.2,7\0\0\0"]
 )
 def test_a_cut_off_last_line_is_left_out(tmp_path, clean, end):
     table = read(saved(tmp_path, CLEAN + end))

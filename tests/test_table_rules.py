@@ -19,6 +19,7 @@ HEADERS = {
     "a name that is also a label": ("colour,Note\n" + WORDS, ["Note"], None),
     "only words": ("colour,piece\n" + WORDS, ["last"], None),
     "only words, no header": (WORDS, ["last"], NUMBERED[:2]),
+    "only numbers, no header": (as_csv([row[:2] for row in ROWS]), ["last"], NUMBERED[:2]),
     "a number is a position": (DIGITS, ["2"], NUMBERED),
     "pandas over whole numbers": ("0,1,2,3\n" + DIGITS, ["last"], None),
     "pandas with an index": (",0,1,2\n" + DIGITS, ["last"], ["column 1", "0", "1", "2"]),
@@ -62,8 +63,15 @@ def test_options_override_the_rules(tmp_path):
         ("colour,piece\n" + "".join(f"{n},2,red,a\n" for n in range(9)), "names 2 columns"),
         (CLEAN.encode("utf-16-le"), "--encoding"),
         (CLEAN.splitlines()[0] + "\n" + "1,2,3,a\n" + "1,2\n" + "A note\n", "line 3 has 2 cells"),
+        ("a,b,piece\n1,2\n", "line 2 has 2 cells"),
     ],
-    ids=["no row names", "two names short", "UTF-16 without a mark", "short above a note"],
+    ids=[
+        "no row names",
+        "two names short",
+        "UTF-16 without a mark",
+        "short above a note",
+        "a short only row",
+    ],
 )
 def test_doubts_are_refused(tmp_path, content, message):
     with pytest.raises(ValueError, match=message):
@@ -85,9 +93,11 @@ ROWS_BELOW = {
     "zeros sum to zero": ("x,y,piece\n" + "1,2,a\n-1,-2,b\n" * 15 + "0,0,a\n", 1),
     "a mean above the total": (CLEAN + "1,2,Mean,\n3,4,Subtotal,\n", 0),
     "a class called Total": (CLEAN + "1,2,red,Total\n3,4,red,Total\n", 2),
-    "a label that ends in total": (CLEAN.replace("red", "red total", 1), 0),
+    "a label that ends in total": (CLEAN.replace("red", "red total", 1).replace("green", "max"), 0),
     "such a class beside a total": (CLEAN.replace("red", "red total") + "1,2,Total,\n", 0),
     "a last code that starts another": (AMOUNTS.replace("\n", "x\n") + "a,1", 1),
+    "a sum of some columns": ("a,b,c,d,e,piece\n" + "1,2,3,4,5,x\n" * 30 + "30,60,,,,\n", 0),
+    "a header with numbers again": ("0,1,piece\n" + "0.5,2,a\n" * 30 + "0,1,piece\n", 0),
     "a header of numbers is no row": ("0,1,2,3\n" + DIGITS + "0,1,2,3\n", 1),
     "an indexed header again": (",x,piece\n" + "1,2,a\n" * 30 + ",x,piece\n", 0),
 }
@@ -103,3 +113,5 @@ def test_only_empty_rows_between_others_keep_their_places(tmp_path):
     path = saved(tmp_path, "x,y\n1,2\n,\n  \n3,4\n,\nTotal,6\n,\n")
     table = read_table(path, Dialect(), ["x", "y"], keep_empty=True)
     assert contents(table) == {"x": [1, None, 3], "y": [2, None, 4]}
+    path = saved(tmp_path, CLEAN + "Exported on Monday,,,\n,,,\n")
+    assert len(read_table(path, Dialect(), HEADER, keep_empty=True)) == 30

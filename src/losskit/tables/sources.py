@@ -34,7 +34,8 @@ class Source(NamedTuple):
     layout: Layout | None = None
     # By line, what is wrong with each row that could not be loaded as it stands.
     faults: Mapping[int, str] = {}
-    has_last_line_end: bool = True
+    # The last line, if no line end follows it.
+    unended_line: str = ""
     # Whether the file starts, and ends, with these rows.
     is_first: bool = True
     is_last: bool = True
@@ -108,7 +109,7 @@ def load_text(
             lines, faults = _mend(copy, mended, layout)
             load_copy(mended, ",")
     faults = {line + first_line: fault for line, fault in faults.items()}
-    return Source(layout.names, lines + first_line, layout, faults, copy.has_last_line_end)
+    return Source(layout.names, lines + first_line, layout, faults, copy.unended_line)
 
 
 @contextmanager
@@ -124,20 +125,20 @@ class _Copy(NamedTuple):
     path: Path
     separator: str
     lines: int
-    has_last_line_end: bool
+    unended_line: str
 
 
 @contextmanager
 def _copied(runs: Iterable[str], separator: str) -> Iterator[_Copy]:
     """DuckDB takes only UTF-8 with one kind of line end, and no runs of blanks as a separator."""
     with TemporaryDirectory() as folder:
-        path, lines, has_end = Path(folder) / "rows.csv", 0, True
+        path, lines, unended = Path(folder) / "rows.csv", 0, ""
         with path.open("w", encoding="utf-8", newline="") as out:
             for run in runs:
-                lines, has_end = lines + run.count("\n"), run.endswith("\n")
+                lines, unended = lines + run.count("\n"), run[run.rfind("\n") + 1 :]
                 out.write(with_tabs(run) if separator == BLANKS else run)
         yield _Copy(
-            path, "\t" if separator == BLANKS else separator, lines + (not has_end), has_end
+            path, "\t" if separator == BLANKS else separator, lines + bool(unended), unended
         )
 
 

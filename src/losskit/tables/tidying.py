@@ -10,6 +10,7 @@ from losskit.tables.dialect import Dialect
 from losskit.tables.labels import fold
 from losskit.tables.notes import MALFORMED
 from losskit.tables.numerals import is_numeral
+from losskit.tables.records import records
 from losskit.tables.table import Table
 from losskit.tables.totals import labelled_totals, unlabelled_total
 
@@ -33,7 +34,7 @@ def tidied(cells: Cells, dialect: Dialect, keep_empty: bool) -> Table:
     if layout is not None:
         is_malformed = cells.is_short | cells.is_long
         is_malformed |= np.isin(cells.source.lines, [*cells.source.faults])
-        if _is_cut_off(table, cells):
+        if _is_cut_off(table, cells, layout.separator):
             table.leave_out(table.kept == len(cells) - 1, "the last line is cut off")
         if (rows := is_malformed[table.kept]).any() and not dialect.skip_bad_rows:
             _refuse_malformed(table, cells, int(rows.argmax()))
@@ -54,7 +55,7 @@ def _notes(table: Table, cells: Cells) -> Array:
 
 
 def _copies_of(header: list[str], table: Table) -> Array:
-    words = [(n, fold(cell)) for n, cell in enumerate(header) if cell and not is_numeral(cell)]
+    words = [(n, fold(cell)) for n, cell in enumerate(header) if not is_numeral(cell)]
     copies = np.full(len(table), bool(words))
     # Most files end here, at a column of numbers.
     for column, _ in words:
@@ -67,16 +68,16 @@ def _copies_of(header: list[str], table: Table) -> Array:
     return copies
 
 
-def _is_cut_off(table: Table, cells: Cells) -> bool:
+def _is_cut_off(table: Table, cells: Cells, separator: str) -> bool:
     """Whether a logger stopped in the middle of the file's last line."""
     source, last = cells.source, len(cells) - 1
-    if not source.is_last or len(table) < 2 or table.kept[-1] != last:
+    if not source.is_last or len(table) < 2:
         return False
     if cells.is_short[last]:
         return True
-    if source.has_last_line_end:
+    if not source.unended_line:
         return False
-    if "quote" in source.faults.get(int(source.lines[last]), ""):
+    if next(records([source.unended_line], separator)).has_open_quote:
         return True
     *above, end = (cell.strip() for cell in table.texts(len(table.names) - 1)[-1000:])
     if len(above) < _FEWEST_ROWS_FOR_A_FORMAT or not end or end in above:

@@ -31,7 +31,7 @@ def labelled_totals(table: Table) -> Array:
             found = table.matches(column, _SUBTOTAL) | (alone & table.matches(column, _TOTAL))
             totals |= found | (found.any() & alone & table.matches(column, _GROUP_TOTAL))
             statistics |= alone & candidates
-    return totals | table.at_end(totals | statistics)
+    return totals | table.at_end(statistics)
 
 
 def is_sum(last: float, total_above: float, largest_above: float) -> bool:
