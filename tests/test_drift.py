@@ -73,7 +73,7 @@ REAL = {
         "angle": COUNT % 30,
         "y": np.sin(COUNT // 30 * (COUNT % 30)),
     },
-    "beside a ramp": {"distance": COUNT // 2 / 10, "angle": COUNT % 40, "y": np.sin(COUNT / 9)},
+    "beside a ramp": {"distance": COUNT // 2 / 10, "angle": COUNT % 100, "y": np.sin(COUNT / 9)},
     "a product, logged": {
         "volts": DISTANCE,
         "when": STAMPS,
@@ -128,7 +128,7 @@ def test_an_odometer_that_starts_again_in_each_file(tmp_path):
 def test_a_few_steps_need_more_likeness(tmp_path):
     """Of many inputs, one is alike across a dozen steps by chance."""
     columns = {
-        f"s{n}": cells for n, cells in enumerate(np.random.default_rng(2).normal(size=(90, 130)))
+        f"s{n}": cells for n, cells in enumerate(np.random.default_rng(2).normal(size=(300, 130)))
     }
     assert (
         "size"

@@ -44,7 +44,7 @@ def _highest_ordinary(ordered: Array) -> float:
     tops = values[ends]
     tails = tops - np.maximum(values[np.maximum(ends - _TAIL_VALUES, 0)], lowest)
     needed = np.maximum(_RANGES * (tops - lowest), _TAIL_SPANS * tails)
-    is_apart = (tops > lowest) & (values[ends + 1] - tops > needed)
+    is_apart = values[ends + 1] - tops > needed
     return float(tops[is_apart.argmax()] if is_apart.any() else values[-1])
 
 
