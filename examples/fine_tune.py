@@ -3,7 +3,7 @@
     python examples/fine_tune.py book.txt
 
 The last tenth of the text is held out for perplexity. Each run has a process of its own, so that
-its peak memory is its own. Needs pip install '.[transformers]', on Linux or macOS.
+its peak memory is its own. Needs pip install ".[transformers]", on Linux or macOS.
 """
 
 import argparse

@@ -28,20 +28,23 @@ def each_backend(request):
 
 
 @contextmanager
-def triton_for_cpu_tensors(launch=None):
-    from losskit.torch._gpu import kernel
+def triton_for_cpu_tensors(launch=None, verified=False):
+    """Unless `verified`, kernels skip their check on first use, and so cannot fall back."""
+    from losskit.torch._gpu import kernel, samples, verification
 
-    if not HAS_GPU and launch is None:
-        _mend_interpreter()
     with (
         patch.object(_context, "backend_of", lambda tensor: "triton" if tensor.is_cpu else None),
         patch.object(_kernels, "_known", {}),
-        patch.object(kernel, "launch", launch or _launch_on_copies),
+        patch.object(kernel, "launch", launch or launch_on_copies),
+        patch.object(verification, "_is_sound", {}),
+        patch.object(samples, "is_sound", verification.is_sound if verified else lambda *_: True),
     ):
         yield
 
 
-def _launch_on_copies(kernel, programs, *arguments, **constants):
+def launch_on_copies(kernel, programs, *arguments, **constants):
+    if not HAS_GPU:
+        _mend_interpreter()
     tensors = [given for given in arguments if isinstance(given, torch.Tensor)]
     storages = {t.untyped_storage().data_ptr(): t.untyped_storage() for t in tensors}
     copies = {key: s.cuda() if HAS_GPU else s.clone() for key, s in storages.items()}

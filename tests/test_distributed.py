@@ -15,12 +15,14 @@ import pytest
 import torch
 from backends import needs_triton, triton_for_cpu_tensors
 from test_linear_head import OPTIONS, chunks_of, fused, inputs, results
+from test_linear_head import whole as of_whole_logits
 from torch import distributed, nn
 from torch.autograd import grad
 from torch.testing import assert_close
 from torch_cases import ramp
 
 import losskit.torch as lt
+from losskit.torch import _context
 
 
 class Model(nn.Module):
@@ -113,9 +115,27 @@ def check_traffic(mesh):
     (x, weight, _), target = inputs(classes=501, ignored=0)
     with patch.object(distributed, "all_reduce", wraps=distributed.all_reduce) as all_reduce:
         lt.linear_cross_entropy(x, sharded(weight, mesh), target).backward()
-    assert sum(call.args[0].numel() for call in all_reduce.call_args_list) == target.numel() * (
-        4 + 8
-    )
+    numbers = sum(call.args[0].numel() for call in all_reduce.call_args_list)
+    # GPU ranks also agree on whether all of them have a kernel.
+    assert numbers == target.numel() * (4 + 8) + (_context.backend_of(x) == "triton")
+
+
+def check_ranks_with_no_kernel(mesh):
+    # Where the kernels are Triton's, one rank without them is enough.
+    keeps_kernel = distributed.get_rank() == 0 and _context.backend_of(torch.ones(1)) == "triton"
+    with patch.object(_context, "backend_of", lambda _: "triton" if keeps_kernel else None):
+        layer, target = inputs(classes=51)
+        ours = results(fused, [layer[0], sharded(layer[1], mesh), layer[2]], target, softcap=3.0)
+        assert_close([*map(whole, ours)], results(of_whole_logits, layer, target, softcap=3.0))
+        check_sharded_statistics(mesh)
+
+
+@torch.no_grad()
+def check_learned_class_weights_see_every_class(mesh):
+    (x, weight, _), target = inputs(classes=51)
+    learned = ramp(51).double().requires_grad_()
+    heads = sharded(weight, mesh), weight
+    assert_close(*(lt.linear_cross_entropy(x, w, target, weight=learned) for w in heads))
 
 
 def check_different_tokens_are_refused(mesh):

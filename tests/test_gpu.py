@@ -144,11 +144,11 @@ def test_known_cases(case):
     assert_within(gradient.cpu().numpy(), case["grad"], bound)
 
 
-def test_a_right_forecast_leaves_the_draft_as_it_is():
+def test_an_expected_grad_output_leaves_the_saved_gradient_as_it_is():
     x, labels = on_device(*PLAIN[0].inputs(torch.float32))
     for is_known in (False, True):
         value = lt.cross_entropy(x.requires_grad_(), labels)
-        value.grad_fn.draft.gradient.fill_(7)
+        value.grad_fn.saved_gradient.gradient.fill_(7)
         (gradient,) = torch.autograd.grad(-0.123 * value, x)
         assert (gradient == 7).all() == is_known
 

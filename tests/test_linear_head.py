@@ -3,6 +3,7 @@
 import inspect
 import math
 import sys
+from itertools import accumulate
 from types import SimpleNamespace
 
 import pytest
@@ -19,8 +20,11 @@ from torch_cases import cross_entropy, each_reduction, ramp
 import losskit.torch as lt
 from losskit.torch import _context
 from losskit.torch._head import onednn
+from losskit.torch._head.gradients import can_widen_matmul
 
-pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::DeprecationWarning", "ignore:`torch.jit:FutureWarning"
+)
 needs_pytorchs_own = pytest.mark.skipif(torch.__version__ < "2.13", reason="new in PyTorch 2.13")
 CLASSES = 50
 
@@ -180,6 +184,78 @@ def test_confident_tokens_keep_their_loss_and_no_entry_is_dropped():
     assert found == pytest.approx(expected, rel=1e-5, abs=0)
 
 
+@pytest.mark.parametrize("size", [1e-35, 1e37])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16], ids=str)
+def test_only_the_ratios_of_weights_count(size, dtype):
+    layer, target = inputs(dtype=dtype)
+    layer[0] = 8 * layer[0]
+    tolerance = {"rtol": 1e-5 + 2 * torch.finfo(dtype).eps, "atol": 4 * torch.finfo(dtype).eps}
+    ones, learned = torch.ones(CLASSES), torch.ones(3, 7, requires_grad=True)
+    for options in ({}, {"label_smoothing": 0.1}, {"sample_weight": learned}):
+        found = results(fused, layer, target, 1.0, weight=size * ones, **options)
+        assert_close(found, results(fused, layer, target, 1.0, **options), **tolerance)
+    found = results(fused, layer, target, 1 / size, weight=size * ones, reduction="sum")
+    assert_close(found[1:], results(fused, layer, target, 1.0, reduction="sum")[1:], **tolerance)
+
+
+def test_a_confident_token_with_tiny_class_weights():
+    x, weight = torch.tensor([[1.0]]), torch.tensor([[10.0], [0]], requires_grad=True)
+    value = lt.linear_cross_entropy(x, weight, torch.tensor([0]), weight=torch.full((2,), 1e-35))
+    found = value.item(), grad(value, weight)[0][1, 0].item()
+    assert found == pytest.approx((4.5398899e-5, 4.5397869e-5), rel=1e-5)
+
+
+@pytest.mark.parametrize("skip", ["ignored", "sample_weight", "grad_output"])
+def test_a_skipped_nan_token_with_create_graph(skip):
+    (x, *rest), target = inputs(ignored=0)
+    x.data[1, 2], counts = math.nan, torch.ones(3, 7).double()
+    counts[1, 2] = 0
+    target = torch.where(counts == 0, -100, target) if skip == "ignored" else target
+    options = {"sample_weight": counts} if skip == "sample_weight" else {}
+    losses = fused([x, *rest], target, reduction="none", **options)
+    value = (losses * (counts if skip == "grad_output" else 1)).sum()
+    plain, graphed = (
+        grad(value, [x, *rest], retain_graph=True, create_graph=f) for f in (False, True)
+    )
+    assert_close(graphed, plain)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+@pytest.mark.parametrize("route", ["eager", "compiled", "create_graph"])
+def test_a_grad_output_of_0_skips_nan(dtype, route):
+    layer, target = inputs(dtype=dtype, ignored=0)
+    layer[0].data[1, 2] = math.nan
+    torch.compiler.reset()
+    loss = torch.compile(fused, backend="aot_eager") if route == "compiled" else fused
+    gradients = grad(0 * loss(layer, target), layer, create_graph=route == "create_graph")
+    assert all((gradient == 0).all() for gradient in gradients)
+
+
+@pytest.mark.cpu_only
+def test_elementwise_mean_is_a_deprecated_name_for_mean():
+    with pytest.warns(UserWarning, match="elementwise_mean"):
+        assert fused(*inputs(), reduction="elementwise_mean") == fused(*inputs())
+
+
+@pytest.mark.parametrize(
+    ("dtype", "capability", "accumulates_in_float16", "expected"),
+    [
+        (torch.bfloat16, (7, 5), False, False),
+        (torch.bfloat16, (8, 0), True, True),
+        (torch.float16, (7, 5), False, True),
+        (torch.float16, (9, 0), True, False),
+    ],
+)
+@pytest.mark.cpu_only
+def test_out_dtype_only_where_pytorch_takes_it(
+    dtype, capability, accumulates_in_float16, expected, monkeypatch
+):
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _device: capability)
+    matmul = SimpleNamespace(allow_fp16_accumulation=accumulates_in_float16)
+    monkeypatch.setattr(torch.backends.cuda, "matmul", matmul)
+    assert can_widen_matmul(SimpleNamespace(is_cuda=True, dtype=dtype, device=0)) == expected
+
+
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16], ids=str)
 @pytest.mark.parametrize("classes", [50, pytest.param(3000, marks=pytest.mark.cpu_only)])
 @pytest.mark.parametrize("scale", [1.0, 1000.0])
@@ -261,8 +337,47 @@ def test_a_device_with_no_kernel_takes_the_same_chunks(monkeypatch):
     monkeypatch.setattr(_context, "backend_of", lambda _tensor: None)
     layer, target = inputs()
     ours = results(fused, layer, target, options=chunks_of(4), **OPTIONS)
-    assert_close(ours, results(whole, layer, target, **OPTIONS))
+    expected = results(whole, layer, target, **OPTIONS)
+    assert_close(ours, expected)
+
+    def checkpointed(*arguments, **options):
+        return checkpoint(fused, *arguments, use_reentrant=False, **options)
+
+    torch.compiler.reset()
+    for loss in (checkpointed, torch.compile(fused, fullgraph=True, backend="aot_eager")):
+        assert_close(results(loss, layer, target, working_memory=30_000, **OPTIONS), expected)
     test_token_stats(lambda function: function)
+
+
+def peak_bytes(step):
+    with torch.autograd.profiler.profile(profile_memory=True, use_kineto=True) as profile:
+        step()
+    events = (e for e in profile.kineto_results.events() if e.name() == "[memory]")
+    return max(accumulate(e.nbytes() for e in sorted(events, key=lambda e: e.start_ns())))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float64], ids=str)
+@pytest.mark.parametrize("call", ["plain", "every option", "compiled", "statistics"])
+@pytest.mark.cpu_only
+def test_a_device_with_no_kernel_keeps_to_its_working_memory(dtype, call, monkeypatch):
+    monkeypatch.setattr(_context, "backend_of", lambda _tensor: None)
+    layer, target = inputs((2, 200), 2, 1000, dtype, ignored=0)
+    options = {"working_memory": 1 << 20}
+    if call == "every option":
+        options |= OPTIONS | {"weight": ramp(1000), "sample_weight": ramp(2, 200)}
+    torch.compiler.reset()
+    loss = (
+        torch.compile(fused, fullgraph=True, backend="aot_eager") if call == "compiled" else fused
+    )
+
+    def step():
+        if call == "statistics":
+            return lt.linear_token_stats(*layer[:2], target, softcap=3.0, **options)
+        return results(loss, layer, target, **options)
+
+    if call == "compiled":
+        step()
+    assert 1 << 18 < peak_bytes(step) <= 1 << 20
 
 
 @pytest.mark.parametrize(
@@ -273,7 +388,7 @@ def test_token_stats(wrap):
     with torch.no_grad():
         bias[7], weight[9], bias[9] = -math.inf, weight[4], bias[4]
     target[target == 7] = 0
-    options = {"softcap": 3.0, "logit_scale": 2.0, "shift": True, "working_memory": 3000}
+    options = {"softcap": 3.0, "logit_scale": 2.0, "shift": True, "working_memory": 12_000}
     stats = wrap(lt.linear_token_stats)(x, weight, target, linear_bias=bias, **options)
 
     logits, labels = 2 * functional.linear(x, weight, bias).detach()[:, :-1], target[:, 1:]

@@ -2,6 +2,7 @@
 
 import weakref
 
+import numpy as np
 import pytest
 import torch
 from backends import each_backend  # noqa: F401
@@ -17,6 +18,7 @@ from torch_cases import (
     cross_entropy,
     each_loss,
     each_loss_and_option,
+    in_float64,
     one_of_each_family,
     ramp,
     value_and_gradient,
@@ -27,7 +29,9 @@ from losskit.torch import _operators
 from losskit.torch._loss import Loss
 
 # PyTorch's compilers and forward mode use parts of it that it has deprecated.
-pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::DeprecationWarning", "ignore:`torch.jit:FutureWarning"
+)
 
 
 def assert_same(case, derive, *inputs):
@@ -101,6 +105,85 @@ def test_logits_may_be_overwritten_before_backward(scale):
 
     inputs = PLAIN[0].inputs()
     assert_close(derive(lt.cross_entropy, *inputs), derive(functional.cross_entropy, *inputs))
+
+
+def expect(case, scale, *inputs):
+    """Make `scale` the `grad_output` that the next call expects."""
+    value_and_gradient(case.ours, *inputs, upstream=torch.tensor(scale))
+
+
+OVERWRITES = {
+    "input": lambda x, target: x.data.zero_(),
+    "one entry": lambda x, target: x.data[2, 3].add_(1),
+    "NaN": lambda x, target: x.data.fill_(torch.nan),
+    "target": lambda x, target: target.data.copy_(target.flip(0)),
+    "bad target": lambda x, target: target.data.fill_(77),
+    # The mean stays as it was.
+    "order": lambda *tensors: [t.data.copy_(t.flip(0)) for t in tensors],
+}
+
+
+@pytest.mark.parametrize("case", [PLAIN[0], PLAIN[1], WITH_OPTIONS[2]], ids=str)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16], ids=str)
+def test_writes_that_autograd_cannot_see_change_no_gradient(case, dtype):
+    _, exact = value_and_gradient(case.theirs, *in_float64(*case.inputs(dtype)))
+    for name, overwrite in OVERWRITES.items():
+        x, target = case.inputs(dtype)
+        expect(case, 1.0, x, target)
+        value = case.ours(x, target)
+        overwrite(x, target)
+        (gradient,) = grad(value / 7, x)
+        rtol = 1e-5 + 2 * torch.finfo(dtype).eps
+        assert_close(gradient.double(), exact / 7, rtol=rtol, atol=1e-7, msg=name)
+
+
+def test_a_reused_numpy_buffer_of_labels_for_equal_logits():
+    """As at the start of training, when the loss is the same for any labels."""
+    x, buffer = torch.zeros(1, 2, requires_grad=True), np.zeros(1, np.int64)
+    for scale in (1, 1 / 7, 1 / 7, 3):
+        buffer[0] = 0
+        value = lt.cross_entropy(x, torch.from_numpy(buffer))
+        buffer[0] = 1
+        assert grad(scale * value, x)[0][0].tolist() == pytest.approx([-scale / 2, scale / 2])
+
+
+def test_a_float16_gradient_is_never_scaled_up_from_an_underflow(request):
+    x, labels = PLAIN[0].inputs(torch.float16)
+    expect(PLAIN[0], 1.0, x, labels)
+    value = lt.cross_entropy(x, labels)
+    x.data.zero_()
+    if request.getfixturevalue("each_backend") == "triton":
+        assert grad(1024 * value, x)[0].isnan().any()
+        return
+    with pytest.raises(RuntimeError, match="modified"):
+        grad(1024 * value, x)
+
+
+@pytest.mark.parametrize("case", [PLAIN[0], PLAIN[5], *WITH_OPTIONS[1:4]], ids=str)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16], ids=str)
+def test_intact_inputs_never_get_a_rescaled_gradient(case, dtype):
+    """Wide logits give gradients that underflow, and the large scale some that overflow."""
+    x, target = case.inputs(dtype, (9, 70))
+    x = 15 * x
+    for earlier, scale in ((1.0, 3e7), (3e7, 0.3)):
+        expect(case, earlier, x, target)
+        unexpected, expected = (
+            value_and_gradient(case.ours, x, target, upstream=torch.tensor(scale)) for _ in range(2)
+        )
+        assert_close(unexpected, expected, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("case", [PLAIN[0], PLAIN[5], *WITH_OPTIONS[1:4]], ids=str)
+@pytest.mark.parametrize("route", ["saved", "overwritten", "unreduced", "create_graph", "compiled"])
+def test_a_grad_output_of_0_skips_nan(case, route):
+    x, target = case.inputs(torch.float32)
+    x.data[2] = torch.nan
+    loss, logits = (compiled(case.ours), x) if route == "compiled" else (case.ours, x * 1)
+    value = loss(logits, target, "none" if route == "unreduced" else "mean")
+    if route == "overwritten":
+        logits.detach().zero_()
+    (gradient,) = grad(0 * value.sum(), x, create_graph=route == "create_graph")
+    assert (gradient == 0).all()
 
 
 def test_freed_storage_is_never_read():
@@ -210,7 +293,9 @@ def test_recorded_programs_hold_pytorchs_operators(case):
     x, target = case.inputs()
     exported = torch.export.export(Model(), (x.detach(), target))
     assert "losskit" not in exported.graph_module.code
-    traced = torch.jit.trace(Model(), (x, target)), torch.fx.symbolic_trace(Model())
+    traced = [torch.fx.symbolic_trace(Model())]
+    if hasattr(torch.jit, "trace"):
+        traced.append(torch.jit.trace(Model(), (x, target)))
     for program in (exported.module(), *traced):
         assert_close(program(x.detach() / 2, target), case.theirs(x.detach() / 2, target))
 
@@ -234,7 +319,7 @@ def test_checkpointing_frees_the_logits(case, reentrant):
 
     value = checkpoint(head, x, use_reentrant=reentrant)
     assert logits[0]() is None
-    assert getattr(value.grad_fn, "draft", None) is None
+    assert getattr(value.grad_fn, "saved_gradient", None) is None
     (3 * value).backward()
     assert_close(x.grad, grad(3 * case.theirs(2 * x, target), x)[0])
 
@@ -261,6 +346,7 @@ def test_autocast_with_a_loss_scaler(dtype):
 
 @pytest.mark.parametrize("name", ["cross_entropy", "mse_loss"])
 @pytest.mark.parametrize("reduction", ["mean", "none"])
+@pytest.mark.filterwarnings("ignore:The .grad attribute")
 def test_opcheck(name, reduction):
     (case,) = (case for case in PLAIN if case.name == name)
     x, target = case.inputs(shape=(3, 5, 2, 4))

@@ -4,6 +4,7 @@ import inspect
 import math
 import re
 import warnings
+from functools import partial
 
 import numpy as np
 import pytest
@@ -169,6 +170,59 @@ def test_confident_predictions_keep_their_digits(name):
     exact = losses_and_gradient(name, x.numpy(), shares.numpy(), {})
     for actual, expected in zip(ours, exact, strict=True):
         assert_within(actual.numpy(), expected, 1e-5)
+
+
+SIZES = [1e-35, 1e-42, 1e-20, 2e-9, 1e37]
+
+
+@pytest.mark.parametrize("size", SIZES)
+@pytest.mark.parametrize("smoothing", [0.0, 0.1])
+def test_a_mean_depends_only_on_the_ratios_of_class_weights(size, smoothing):
+    x, labels = torch.tensor([[10.0, 0], [0, 900], [60, 0]]), torch.tensor([0, 0, 0])
+    for rows in (slice(0, 1), slice(1, 2), slice(2, 3)):
+        for weight in (torch.full((2,), size), torch.tensor([size, size if smoothing else 1])):
+            options = {"weight": weight, "label_smoothing": smoothing}
+            found = value_and_gradient(partial(lt.cross_entropy, **options), x[rows], labels[rows])
+            options = {"label_smoothing": smoothing}
+            exact = losses_and_gradient("cross_entropy", x[rows].numpy(), np.eye(2)[:1], options)
+            assert_within(found[0][None].numpy(), exact[0], 1e-5)
+            assert_within(found[1].numpy(), exact[1], 1e-5)
+
+
+@pytest.mark.parametrize("size", SIZES)
+def test_a_mean_depends_only_on_the_ratios_of_weights_and_normalizer(size):
+    x, labels, weight = torch.tensor([[10.0, 0]]), torch.tensor([0]), torch.full((2,), size)
+    exact = math.log1p(math.exp(-10)), 1 / (1 + math.exp(10))
+    for target, options in [
+        (labels, {"sample_weight": weight[:1]}),
+        (labels, {"sample_weight": weight[:1], "normalizer": weight[0]}),
+        (labels, {"weight": weight, "normalizer": weight[0]}),
+        (torch.eye(2)[:1], {"weight": weight, "normalizer": weight[0]}),
+    ]:
+        value, gradient = value_and_gradient(partial(lt.cross_entropy, **options), x, target)
+        assert (value.item(), gradient[0, 1].item()) == pytest.approx(exact, rel=1e-5)
+    for error in (1e-6, 1e3):
+        loss, x = partial(lt.mse_loss, weight=weight), torch.full((2,), error)
+        value, gradient = value_and_gradient(loss, x, 0 * x)
+        found = value.item(), gradient[0].item()
+        assert found == pytest.approx((error**2, error), rel=1e-5, abs=0)
+
+
+@pytest.mark.parametrize("name", SHARED)
+@pytest.mark.cpu_only
+def test_elementwise_mean_is_a_deprecated_name_for_mean(name):
+    (case,) = (case for case in PLAIN if case.name == name)
+    with pytest.warns(UserWarning, match="elementwise_mean"):
+        assert case.ours(*case.inputs(), "elementwise_mean") == case.ours(*case.inputs())
+
+
+@pytest.mark.parametrize("size_average", [None, False, True])
+@pytest.mark.parametrize("reduce", [False, True])
+@pytest.mark.cpu_only
+def test_size_average_and_reduce(size_average, reduce):
+    with pytest.warns(UserWarning, match="size_average and reduce"):
+        found = [f.mse_loss(*PLAIN[1].inputs(), size_average, reduce) for f in (lt, functional)]
+    assert_close(*found)
 
 
 def test_masked_classes_and_skipped_samples_add_nothing():

@@ -5,8 +5,12 @@ import struct
 import triton
 import triton.language as tl
 
-# As on the CPU, a forecast stays within this factor of 1, so that a draft can be rescaled.
-_LARGEST_FORECAST = tl.constexpr(2.0**40)
+from losskit._formulas.screens import DISAGREES
+from losskit._gpu.formulas import for_triton
+
+# As on the CPU, an expected `grad_output` stays within this factor of 1.
+_LARGEST_EXPECTED = tl.constexpr(2.0**40)
+_disagrees = for_triton(DISAGREES.evaluate)
 
 
 def as_bits(option: float | None) -> int | None:
@@ -20,11 +24,11 @@ def from_bits(bits: tl.tensor, REAL: tl.constexpr) -> tl.tensor:
 
 
 @triton.jit
-def is_drafted(upstream: tl.tensor, forecast: tl.tensor, latest: tl.tensor) -> tl.tensor:
+def is_saved(upstream: tl.tensor, expected: tl.tensor, latest: tl.tensor) -> tl.tensor:
     """Whether the forward pass has written this gradient already. If not, `latest` learns."""
     actual = tl.load(upstream)
-    is_right, size = actual == tl.load(forecast), tl.abs(actual)
-    is_usable = (size * _LARGEST_FORECAST > 1) & (size < _LARGEST_FORECAST)
+    is_right, size = actual == tl.load(expected), tl.abs(actual)
+    is_usable = (size * _LARGEST_EXPECTED > 1) & (size < _LARGEST_EXPECTED)
     tl.store(latest, actual, is_usable & ~is_right & (tl.program_id(0) == 0))
     return is_right
 
@@ -52,3 +56,31 @@ def store_rounded(pointers: tl.tensor, values: tl.tensor, mask: tl.tensor) -> No
         # Not every GPU narrows float64 to half precision in one step.
         values = values.to(tl.float32)
     tl.store(pointers, values.to(pointers.dtype.element_ty), mask)
+
+
+@triton.jit
+def rescaling(upstream: tl.tensor, expected: tl.tensor) -> tl.tensor:
+    """What the saved gradient has to be multiplied by, in float64."""
+    return tl.load(upstream).to(tl.float64) / tl.load(expected).to(tl.float64)
+
+
+@triton.jit
+def revised(recomputed: tl.tensor, saved: tl.tensor, ratio: tl.tensor) -> tl.tensor:
+    """The recomputed gradient, or the saved one rescaled where the inputs have changed since.
+
+    The limits are those of `rounding_of` and `largest_rescaling` in `torch/_loss.py`.
+    """
+    stored: tl.constexpr = saved.dtype
+    zero, saved = tl.zeros_like(recomputed), saved.to(recomputed.dtype)
+    ratio = zero + ratio.to(recomputed.dtype)
+    rescaled = saved * ratio
+    if stored == tl.float64:
+        epsilon, tiny = zero + 3 * 2.0**-52, zero + 2.0**-1022
+    elif stored == tl.float16:
+        epsilon, tiny = zero + (2.0**-10 + 2.0**-22), zero + 2.0**-24
+        rescaled = tl.where(tl.abs(ratio) > 2, float("nan"), rescaled)
+    else:
+        epsilon, tiny = zero + (2.0**-stored.fp_mantissa_width + 2.0**-22), zero + 2.0**-126
+    has_changed = _disagrees(recomputed, saved, ratio, epsilon, tiny, zero + float("inf"))[0] != 0
+    is_comparable = (ratio != 0) & (tl.abs(ratio) < float("inf"))
+    return tl.where(has_changed & is_comparable, rescaled, recomputed)

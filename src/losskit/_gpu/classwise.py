@@ -5,7 +5,7 @@ import triton.language as tl
 
 from losskit._formulas import cross_entropy as formula
 from losskit._gpu import phases, sweeps
-from losskit._gpu.arguments import from_bits, is_drafted, scales
+from losskit._gpu.arguments import from_bits, is_saved, rescaling, scales
 from losskit._gpu.formulas import for_triton
 from losskit._gpu.ops import log1p
 from losskit._gpu.sweeps import Job, Slopes, Sums
@@ -26,7 +26,7 @@ def cross_entropy(
     reports: tl.tensor,
     gradient: tl.tensor,
     upstream: tl.tensor,
-    forecast: tl.tensor,
+    expected: tl.tensor,
     latest: tl.tensor,
     divisor: tl.tensor,
     fraction: tl.tensor,
@@ -51,8 +51,8 @@ def cross_entropy(
 
     `ONE_PASS` finds the top and the sum together. That suits labels with no smoothing and no cap.
     """
-    if forecast is not None:  # noqa: SIM102
-        if is_drafted(upstream, forecast, latest):
+    if expected is not None:  # noqa: SIM102
+        if is_saved(upstream, expected, latest):
             return
     if smoothing is not None:
         smoothing = from_bits(smoothing, REAL)
@@ -84,13 +84,21 @@ def cross_entropy(
             phases.put(job, 0, tl.where(slopes.counts, loss, 0.0) * sample_weight * of_loss)
         if gradient is not None:
             factor = (sample_weight * of_slope).to(REAL)
+            # A `grad_output` of 0 skips a sample, even one that holds NaN.
+            slopes = Slopes(
+                slopes.top, slopes.per_exponential, slopes.special, slopes.special_slope,
+                slopes.counts & (sample_weight * of_slope != 0),
+            )  # fmt: skip
+            ratio = None
+            if expected is not None:
+                ratio = rescaling(upstream, expected)
             # No thread may overwrite a logit that another has yet to read.
             tl.debug_barrier()
-            sweeps.write(job, slopes, factor, gradient, False, LANES)
+            sweeps.write(job, slopes, factor, gradient, label, ratio, False, LANES)
             if RAGGED:
-                sweeps.write(job, slopes, factor, gradient, True, LANES)
+                sweeps.write(job, slopes, factor, gradient, label, ratio, True, LANES)
             if labels is not None:
-                sweeps.write_label(job, slopes, factor, gradient, label)
+                sweeps.write_label(job, slopes, factor, gradient, label, ratio)
 
 
 @triton.jit

@@ -3,7 +3,7 @@
 import triton
 import triton.language as tl
 
-from losskit._gpu.arguments import from_bits, is_drafted, scales, store_rounded
+from losskit._gpu.arguments import from_bits, is_saved, rescaling, revised, scales, store_rounded
 
 BLOCK, WARPS = 2048, 8
 
@@ -37,6 +37,15 @@ def _load_spread(
 
 
 @triton.jit
+def _power_of_two(number: tl.tensor) -> tl.tensor:
+    """The normal float32 power of two nearest below a float64's size, and its inverse."""
+    exponent = (number.to(tl.int64, bitcast=True) >> 52 & 2047) - 1023
+    exponent = tl.minimum(tl.maximum(exponent, -126), 126)
+    power, inverse = (1023 + exponent) << 52, (1023 - exponent) << 52
+    return power.to(tl.float64, bitcast=True), inverse.to(tl.float64, bitcast=True)
+
+
+@triton.jit
 def pointwise(
     prediction: tl.tensor,
     target: tl.tensor,
@@ -45,7 +54,7 @@ def pointwise(
     losses: tl.tensor,
     gradient: tl.tensor,
     upstream: tl.tensor,
-    forecast: tl.tensor,
+    expected: tl.tensor,
     latest: tl.tensor,
     divisor: tl.tensor,
     fraction: tl.tensor,
@@ -64,8 +73,8 @@ def pointwise(
     BLOCK: tl.constexpr,
 ) -> None:
     """If `REDUCED`, `losses` gets each block's part of the result. Absent arguments are None."""
-    if forecast is not None:  # noqa: SIM102
-        if is_drafted(upstream, forecast, latest):
+    if expected is not None:  # noqa: SIM102
+        if is_saved(upstream, expected, latest):
             return
     block = tl.program_id(0)
     # 64-bit only if `size` is, since dividing those is slow.
@@ -96,15 +105,25 @@ def pointwise(
 
     of_loss, of_slope = scales(upstream, divisor, fraction)
     factor = of_slope.to(REAL)
+    slope = tl.where(of_slope == 0, 0.0, slope)
     if weight is not None:
         weights = _load_spread(weight, weight_run, weight_length, places, inside).to(REAL)
+        if divisor is not None:
+            # Weights are brought near 1, so that under a mean only their ratios have to fit.
+            lift, inverse = _power_of_two(of_loss * size)
+            weights *= lift.to(REAL)
+            of_loss, factor = of_loss * inverse, (of_slope * inverse).to(REAL)
         loss, slope = (
             tl.where(weights == 0, 0.0, loss) * weights,
             tl.where(weights == 0, 0.0, slope),
         )
         factor = factor * weights
     if gradient is not None:
-        _store(gradient + places, slope * factor, inside, is_whole)
+        slope *= factor
+        if expected is not None:
+            saved = _load(gradient + places, inside, is_whole)
+            slope = revised(slope, saved, rescaling(upstream, expected))
+        _store(gradient + places, slope, inside, is_whole)
     if losses is not None:
         if REDUCED:
             # Fractions cannot overflow.

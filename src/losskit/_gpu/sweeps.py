@@ -6,7 +6,7 @@ import triton
 import triton.language as tl
 
 from losskit._formulas import cross_entropy, softcap
-from losskit._gpu.arguments import store_rounded
+from losskit._gpu.arguments import revised, store_rounded
 from losskit._gpu.formulas import for_triton
 from losskit._gpu.ops import exp_below
 from losskit._gpu.tiles import EDGE_LANES, Tile, across_classes, block_of, blocks_in
@@ -194,32 +194,58 @@ def write(
     slopes: Slopes,
     factor: tl.tensor,
     gradient: tl.tensor,
+    label: tl.tensor,
+    ratio: tl.tensor,
     EDGE: tl.constexpr,
     LANES: tl.constexpr,
 ) -> None:
-    """All but the label's entry. Backwards, since what was read last is likeliest to be cached."""
+    """All but the label's entry. Backwards, since what was read last is likeliest to be cached.
+
+    With a `ratio`, `gradient` holds a saved gradient to revise.
+    """
     top, counts = tl.where(slopes.counts, slopes.top, 0.0), slopes.counts
-    per_exponential = tl.where(counts, slopes.per_exponential * factor, 0.0)
+    per_exponential = tl.where(counts, slopes.per_exponential, 0.0)
+    factor = tl.where(counts, factor, 0.0)
     blocks = blocks_in(job.tile, EDGE, LANES)
     for block in range(blocks):
         columns, offsets, inside = block_of(job.tile, (blocks - 1 - block) * LANES, EDGE, LANES)
         logits = _logits(job, offsets, inside, counts, "evict_first")
-        slope = exponential(job, logits, top) * per_exponential
+        slope = exponential(job, logits, top)
         if job.shares is not None or job.smoothing is not None:
-            slope -= _masses(job, columns, offsets, inside)[0] * tl.where(counts, factor, 0.0)
+            # Scaled last, so that what cancels does so alike for every `grad_output`.
+            masses = tl.where(counts, _masses(job, columns, offsets, inside)[0], 0.0)
+            slope = (slope * per_exponential - masses) * factor
+        else:
+            slope *= per_exponential * factor
         if job.shares is not None:
-            slope = tl.where(logits == slopes.special, slopes.special_slope * factor, slope)
-        store_rounded(gradient + offsets, _cap_slope(job, slope, logits), inside)
+            is_special = (logits == slopes.special) & counts
+            slope = tl.where(is_special, slopes.special_slope * factor, slope)
+        slope = _cap_slope(job, slope, logits)
+        if ratio is not None:
+            saved = tl.load(gradient + offsets, inside, 0)
+            slope = revised(slope, saved, ratio)
+            if job.shares is None:
+                # `write_label` still needs its saved entry.
+                is_label = job.first_class + columns == label
+                slope = tl.where(is_label & counts, saved.to(slope.dtype), slope)
+        store_rounded(gradient + offsets, slope, inside)
 
 
 @triton.jit
 def write_label(
-    job: Job, slopes: Slopes, factor: tl.tensor, gradient: tl.tensor, label: tl.tensor
+    job: Job,
+    slopes: Slopes,
+    factor: tl.tensor,
+    gradient: tl.tensor,
+    label: tl.tensor,
+    ratio: tl.tensor,
 ) -> None:
     offsets, is_here = place_of(job, label)
     slope = _cap_slope(job, slopes.special_slope * factor, slopes.special)
     # Another thread has written this entry too, and has to be done.
     tl.debug_barrier()
+    if ratio is not None:
+        slope = revised(slope, tl.load(gradient + offsets, is_here & slopes.counts, 0), ratio)
     store_rounded(gradient + offsets, slope, is_here & slopes.counts)
 
 

@@ -1,31 +1,36 @@
 """The losses' backward pass.
 
-A reduced loss writes its gradient during the forward pass, which saves reading the input again.
-That needs the upstream gradient in advance, so the last one is taken as a forecast: it is 1, or a
-loss scale or coefficient that rarely changes. If it turns out wrong, the kernel runs again. So
-a gradient is rounded once, after scaling, and does not depend on the forecast.
+A reduced loss saves its gradient during the forward pass, which spares reading the input again.
+That needs `grad_output` in advance, so the last one is expected again: it is 1, or a loss scale or
+coefficient that rarely changes. If another comes, the kernel runs again. So a gradient is rounded
+once, after scaling, and does not depend on what was expected.
 
-PyTorch's cross-entropy lets its input be overwritten before the backward pass. Only then, since
-the kernel cannot run again, is the gradient rescaled.
+PyTorch's cross-entropy lets its input be overwritten before the backward pass. Only then is the
+saved gradient rescaled. Autograd misses writes through `.data` or NumPy, so a recomputed gradient
+is compared with the saved one. Comparing losses would not do: equal logits cost the same whatever
+the labels.
 """
 
+import math
+from contextlib import suppress
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from losskit.torch import _context
-from losskit.torch._cpu.kernel import Kernel
-from losskit.torch._layout import is_freed
-from losskit.torch._loss import Loss
+from losskit.torch import _context, _rules
+from losskit.torch._cpu.kernel import Kernel, agrees
+from losskit.torch._layout import beside, is_freed
+from losskit.torch._loss import Loss, largest_rescaling
 from losskit.torch._operators import gradients
 
-_LARGEST_FORECAST = 2.0**40
-# By the loss's name, for shapes that have no forecast of their own yet.
+# An expected `grad_output` stays within this factor of 1, so that a saved gradient can be rescaled.
+_LARGEST_EXPECTED = 2.0**40
+# By the loss's name, for shapes that expect none of their own yet.
 _latest_upstream: dict[str, float] = {}
 
 
-def _wants_draft(loss: Loss, input: Tensor) -> bool:
+def _saves_gradient(loss: Loss, input: Tensor) -> bool:
     is_reduced = loss.reduction != "none"
     return is_reduced and input.requires_grad and not _context.saved_tensors_are_managed()
 
@@ -33,40 +38,58 @@ def _wants_draft(loss: Loss, input: Tensor) -> bool:
 class FusedLoss(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, kernel: Kernel, *tensors: Any) -> Tensor:
-        loss, forecast = kernel.loss, None
-        if _wants_draft(loss, tensors[0]):
-            forecast = kernel.forecast or _latest_upstream.get(loss.name, 1.0)
-        value, ctx.draft = kernel.run(tensors, forecast)
-        ctx.kernel, ctx.forecast = kernel, forecast
+        loss, expected = kernel.loss, None
+        if _saves_gradient(loss, tensors[0]):
+            expected = kernel.expected or _latest_upstream.get(loss.name, 1.0)
+        value, ctx.saved_gradient = kernel.run(tensors, expected)
+        ctx.kernel, ctx.expected = kernel, expected
         ctx.save_for_backward(*tensors)
         return value
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
         kernel, wanted = ctx.kernel, ctx.needs_input_grad[1:]
-        # The draft is handed out once, since whoever gets it may write to it.
-        draft, ctx.draft = ctx.draft, None
-        if draft is not None and _is_usual(wanted, upstream):
-            scale = upstream.item()
-            # A float16 draft cannot be rescaled, so there the input must always be intact.
-            can_rescale = draft.dtype != torch.float16
-            if scale == ctx.forecast and (can_rescale or ctx.saved_tensors):
-                return None, draft, None, None, None, None
-            if 1 / _LARGEST_FORECAST < abs(scale) < _LARGEST_FORECAST:
-                kernel.forecast = _latest_upstream[kernel.loss.name] = scale
-            if can_rescale and not _are_intact(ctx):
-                return None, draft.mul_(scale / ctx.forecast), None, None, None, None
-        del draft
-        return None, *gradients(kernel.loss, ctx.saved_tensors, wanted, upstream)
+        # It is handed out once, since whoever gets it may write to it.
+        saved, ctx.saved_gradient = ctx.saved_gradient, None
+        if saved is None or not _is_usual(wanted, upstream):
+            del saved
+            return None, *gradients(kernel.loss, ctx.saved_tensors, wanted, upstream)
+        if saved.dtype == torch.float16:
+            # Raises if autograd has seen a write, since float16 cannot always be rescaled.
+            _rules.refuse_freed(ctx.saved_tensors)
+        if (scale := upstream.item()) != ctx.expected:
+            saved = _revised(ctx, saved, scale)
+        return None, saved, None, None, None, None
+
+
+def _revised(ctx: Any, saved: Tensor, scale: float) -> Tensor:
+    """The gradient for a `grad_output` that was not expected."""
+    kernel, ratio = ctx.kernel, scale / ctx.expected
+    if scale == 0:
+        return saved.zero_()
+    if 1 / _LARGEST_EXPECTED < abs(scale) < _LARGEST_EXPECTED:
+        kernel.expected = _latest_upstream[kernel.loss.name] = scale
+    # A refusal now means that the inputs have changed.
+    with suppress(_rules.InputError):
+        if _are_intact(ctx):
+            recomputed = kernel.run(ctx.saved_tensors, scale)[1]
+            if not math.isfinite(scale) or agrees(recomputed, saved, ratio):
+                return recomputed
+    if abs(ratio) > largest_rescaling(saved.dtype):
+        raise RuntimeError(
+            "a tensor given to the loss has been modified by an inplace operation, and a float16 "
+            "gradient needs it unchanged until backward(): pass a clone"
+        )
+    return saved.mul_(ratio)
 
 
 class FusedOnDevice(torch.autograd.Function):
-    """The same for a GPU, where the kernel compares the forecast, since the host cannot read it."""
+    """The same for a GPU, where the kernel does the comparing, since the host reads no tensor."""
 
     @staticmethod
     def forward(ctx: Any, kernel: Any, *tensors: Any) -> Tensor:
-        forecast = kernel.forecast() if _wants_draft(kernel.loss, tensors[0]) else None
-        value, ctx.draft = kernel.run(tensors, forecast)
+        expected = kernel.expected() if _saves_gradient(kernel.loss, tensors[0]) else None
+        value, ctx.saved_gradient = kernel.run(tensors, expected)
         ctx.kernel = kernel
         ctx.save_for_backward(*tensors)
         return value
@@ -74,23 +97,28 @@ class FusedOnDevice(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
         kernel, wanted = ctx.kernel, ctx.needs_input_grad[1:]
-        draft, ctx.draft = ctx.draft, None
-        if draft is not None and _is_usual(wanted, upstream):
-            if draft.gradient.dtype == torch.float16 or _are_intact(ctx):
-                gradient = kernel.revised(ctx.saved_tensors, draft, upstream)
-            else:
-                gradient = draft.gradient.mul_(upstream / draft.forecast)
-            return None, gradient, None, None, None, None
-        del draft
+        saved, ctx.saved_gradient = ctx.saved_gradient, None
+        if saved is not None and _is_usual(wanted, upstream):
+            if saved.gradient.dtype != torch.float16 and not _are_intact(ctx):
+                upstream = beside(saved.gradient, upstream)
+                gradient = saved.gradient.mul_(upstream / saved.expected)
+                return None, gradient.masked_fill_(upstream == 0, 0), None, None, None, None
+            with suppress(_rules.NeedsStock):
+                gradient = kernel.revised(ctx.saved_tensors, saved, upstream)
+                return None, gradient, None, None, None, None
+        del saved
         return None, *gradients(kernel.loss, ctx.saved_tensors, wanted, upstream)
 
 
-# `Function.apply` first spends a microsecond on `torch.func`, which never comes this way.
-fused_loss = super(torch.autograd.Function, FusedLoss).apply
-fused_on_device = super(torch.autograd.Function, FusedOnDevice).apply
+# `Function.apply` may first spend a microsecond on `torch.func`, which never comes this way.
+fused_loss, fused_on_device = (
+    getattr(super(torch.autograd.Function, function), "apply", function.apply)
+    for function in (FusedLoss, FusedOnDevice)
+)
 
 
 def _are_intact(ctx: Any) -> bool:
+    """As far as autograd can tell."""
     try:
         return not any(tensor is not None and is_freed(tensor) for tensor in ctx.saved_tensors)
     except RuntimeError:

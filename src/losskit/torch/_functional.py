@@ -1,11 +1,11 @@
 """The public functions. Each has the signature of PyTorch's, or of torchvision's."""
 
 import operator
+import warnings
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn._reduction import legacy_get_string
 
 from losskit import _checks
 from losskit.torch import _rules
@@ -13,10 +13,19 @@ from losskit.torch._loss import Loss
 from losskit.torch._routes import evaluate
 
 
-def _reduction(size_average: bool | None, reduce: bool | None, reduction: str) -> str:
+def reduction_of(size_average: bool | None, reduce: bool | None, reduction: str) -> str:
+    """Translate the spellings that PyTorch has deprecated, and warn as it does."""
     if size_average is None and reduce is None:
-        return reduction
-    return legacy_get_string(size_average, reduce)
+        if reduction != "elementwise_mean":
+            return reduction
+        deprecated, reduction = "reduction='elementwise_mean' is", "mean"
+    else:
+        deprecated = "size_average and reduce are"
+        reduction = "mean" if size_average is None or size_average else "sum"
+        reduction = reduction if reduce is None or reduce else "none"
+    if not torch.compiler.is_compiling():
+        warnings.warn(f"{deprecated} deprecated: use reduction='{reduction}'", stacklevel=3)
+    return reduction
 
 
 def _is_vector(given: Any) -> bool:
@@ -64,7 +73,7 @@ def cross_entropy(
     cap * tanh(logit / cap). `sample_weight` multiplies each sample's loss and its part in a mean's
     divisor, and 0 skips it. `normalizer` replaces that divisor.
     """
-    reduction = _reduction(size_average, reduce, reduction)
+    reduction = reduction_of(size_average, reduce, reduction)
     loss = class_loss(reduction, ignore_index, label_smoothing, z_loss, softcap)
     if _is_vector(input) and _is_vector(target) and len(target) == 1 != len(input):
         # PyTorch takes the label of a sample without a batch axis in either shape.
@@ -81,7 +90,7 @@ def binary_cross_entropy(
     reduction: str = "mean",
 ) -> Tensor:
     """Binary cross-entropy of probabilities. As in PyTorch, each logarithm is at least -100."""
-    loss = Loss("binary_cross_entropy", _reduction(size_average, reduce, reduction))
+    loss = Loss("binary_cross_entropy", reduction_of(size_average, reduce, reduction))
     return evaluate(loss, (input, target, weight, None, None))
 
 
@@ -95,7 +104,7 @@ def binary_cross_entropy_with_logits(
     pos_weight: Tensor | None = None,
 ) -> Tensor:
     """Binary cross-entropy of sigmoid(input). `pos_weight` multiplies the cost of a missed yes."""
-    loss = Loss("binary_cross_entropy_with_logits", _reduction(size_average, reduce, reduction))
+    loss = Loss("binary_cross_entropy_with_logits", reduction_of(size_average, reduce, reduction))
     return evaluate(loss, (input, target, weight, pos_weight, None))
 
 
@@ -128,7 +137,7 @@ def mse_loss(
     weight: Tensor | None = None,
 ) -> Tensor:
     """The squared error. A weighted mean divides by the total weight."""
-    loss = Loss("mse_loss", _reduction(size_average, reduce, reduction))
+    loss = Loss("mse_loss", reduction_of(size_average, reduce, reduction))
     return _regression(loss, input, target, weight)
 
 
@@ -141,7 +150,7 @@ def l1_loss(
     weight: Tensor | None = None,
 ) -> Tensor:
     """The absolute error. A weighted mean divides by the total weight."""
-    loss = Loss("l1_loss", _reduction(size_average, reduce, reduction))
+    loss = Loss("l1_loss", reduction_of(size_average, reduce, reduction))
     return _regression(loss, input, target, weight)
 
 
@@ -156,4 +165,5 @@ def huber_loss(
 
     As in PyTorch, a weighted mean divides by the number of elements.
     """
-    return _regression(Loss("huber_loss", reduction, delta=float(delta)), input, target, weight)
+    loss = Loss("huber_loss", reduction_of(None, None, reduction), delta=float(delta))
+    return _regression(loss, input, target, weight)

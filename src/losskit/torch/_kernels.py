@@ -1,15 +1,17 @@
 """Find the kernel for a call. All checks and choices are made once for each kind of call."""
 
+from contextlib import suppress
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from losskit.torch import _context, _rules, _stock
-from losskit.torch._cpu.classwise import ClassKernel
+from losskit.torch._cpu.classwise import class_kernel
 from losskit.torch._cpu.memory import NUMPY_TYPE
 from losskit.torch._cpu.pointwise import PointwiseKernel
-from losskit.torch._loss import Loss, Tensors
+from losskit.torch._layout import beside
+from losskit.torch._loss import Loss, Tensors, loss_dtype, sample_shape
 
 _MOST_KINDS = 1024
 _known: dict[Any, Any] = {}
@@ -19,7 +21,9 @@ def has_kernel(loss: Loss, tensors: Tensors) -> bool:
     """As far as `torch.compile` can tell."""
     for tensor in tensors:
         if tensor is not None and not (
-            _context.looks_ordinary(tensor) and tensor.dtype in NUMPY_TYPE
+            _context.looks_ordinary(tensor)
+            and _context.backend_of(tensor) is not None
+            and tensor.dtype in NUMPY_TYPE
         ):
             return False
     input, normalizer = tensors[0], tensors[4]
@@ -43,6 +47,9 @@ def kernel_for(loss: Loss, tensors: Tensors) -> Any:
     kernel = (
         _new_kernel(loss, tensors) if has_kernel(loss, tensors) and tensors[0].numel() else None
     )
+    if kernel is None and _context.is_capturing(tensors[0]):
+        # A kernel cannot be checked during capture, but may be afterwards.
+        return None
     if len(_known) >= _MOST_KINDS:
         _known.clear()
     _known[key] = kernel
@@ -51,17 +58,30 @@ def kernel_for(loss: Loss, tensors: Tensors) -> Any:
 
 def _new_kernel(loss: Loss, tensors: Tensors) -> Any:
     if _context.backend_of(tensors[0]) == "numba":
-        return (ClassKernel if loss.name == "cross_entropy" else PointwiseKernel)(loss, tensors)
-    from losskit.torch._gpu import classwise, pointwise
+        return (class_kernel if loss.name == "cross_entropy" else PointwiseKernel)(loss, tensors)
+    from losskit.torch._gpu.samples import checked_kernel
 
-    family = classwise.ClassKernel if loss.name == "cross_entropy" else pointwise.PointwiseKernel
-    return family(loss, tensors)
+    return checked_kernel(loss, tensors)
 
 
 def value_of(loss: Loss, tensors: Tensors) -> Tensor:
-    """For tensors that have a kernel, unless they are empty."""
-    kernel = kernel_for(loss, tensors)
-    return _stock.evaluate(loss, tensors) if kernel is None else kernel.run(tensors, None)[0]
+    """For tensors of which `has_kernel` holds. It may still turn out that none can run."""
+    if (kernel := kernel_for(loss, tensors)) is not None:
+        if not kernel.is_on_device:
+            return kernel.run(tensors, None)[0]
+        with suppress(_rules.NeedsStock):
+            return kernel.run(tensors, None)[0]
+    return new_value(loss, *tensors[:2]).copy_(_stock.evaluate(loss, tensors))
+
+
+def new_value(loss: Loss, input: Tensor, target: Tensor) -> Tensor:
+    """An empty result, laid out as a kernel's is."""
+    dtype = loss_dtype(input, target)
+    if loss.reduction == "none" and loss.name != "cross_entropy":
+        return torch.empty_like(input, dtype=dtype)
+    return input.new_empty(
+        sample_shape(loss, input) if loss.reduction == "none" else (), dtype=dtype
+    )
 
 
 def gradient_of_input(loss: Loss, tensors: Tensors, upstream: Tensor) -> Tensor:
@@ -77,5 +97,24 @@ def gradient_of_input(loss: Loss, tensors: Tensors, upstream: Tensor) -> Tensor:
     if loss.reduction == "none":
         loss = loss._replace(reduction="sum")
     tensors = input, target, weight, parameter, normalizer
-    kernel = kernel_for(loss, tensors)
-    return kernel.gradient(tensors, scale)
+    if (kernel := kernel_for(loss, tensors)) is not None:
+        if not kernel.is_on_device:
+            return kernel.gradient(tensors, scale)
+        with suppress(_rules.NeedsStock):
+            return kernel.gradient(tensors, scale)
+    scale = beside(input, scale)
+    gradient = fallback_with_gradient(loss, tensors, scale)[1]
+    return torch.empty_like(input).copy_(gradient).masked_fill_(scale == 0, 0)
+
+
+def fallback_with_gradient(
+    loss: Loss, tensors: Tensors, upstream: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
+    """What a kernel would give, by PyTorch's operators: the loss, and the gradient of its sum."""
+    with _context.own_autograd():
+        input, *others = (
+            None if t is None else (t.clone() if t.is_inference() else t).detach() for t in tensors
+        )
+        value = _stock.evaluate(loss, (input.requires_grad_(), *others))  # type: ignore[arg-type, union-attr]
+        total = value.sum() if upstream is None else value.sum() * upstream.detach()
+        return value.detach(), torch.autograd.grad(total, input)[0]  # type: ignore[arg-type]

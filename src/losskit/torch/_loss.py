@@ -1,5 +1,7 @@
 """One description of a call, which every route to a result takes."""
 
+import math
+from functools import cache
 from typing import Any, NamedTuple, TypeAlias
 
 import torch
@@ -33,6 +35,20 @@ def loss_dtype(input: Tensor, target: Tensor) -> torch.dtype:
 def wide_dtype(device: torch.device) -> torch.dtype:
     """For what has one number a token. Apple's GPUs have no float64."""
     return torch.float32 if device.type == "mps" else torch.float64
+
+
+@cache
+def rounding_of(dtype: torch.dtype) -> tuple[float, float, float]:
+    """The relative and absolute rounding of a kernel's gradient, and the type's largest number."""
+    info = torch.finfo(dtype)
+    # Kernels work in at least float32, and may flush its subnormals.
+    tiny = info.tiny * info.eps if dtype == torch.float16 else info.tiny
+    return info.eps + 2 * torch.finfo(torch.promote_types(dtype, torch.float32)).eps, tiny, info.max
+
+
+def largest_rescaling(dtype: torch.dtype) -> float:
+    """A float16 gradient may have underflowed, and scaling it up would not bring it back."""
+    return 2.0 if dtype == torch.float16 else math.inf
 
 
 def class_axis(input: Tensor) -> int:

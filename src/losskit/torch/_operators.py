@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from losskit.torch import _context, _stock
-from losskit.torch._kernels import gradient_of_input, value_of
-from losskit.torch._loss import Loss, Tensors, loss_dtype, sample_shape
+from losskit.torch._kernels import gradient_of_input, new_value, value_of
+from losskit.torch._loss import Loss, Tensors
 
 _SCHEMA_TYPES = {
     str: "str",
@@ -45,12 +45,7 @@ def value(*arguments: Any) -> Tensor:
 @value.register_fake
 def _(*arguments: Any) -> Tensor:
     loss, (input, target, *_) = _unpacked(arguments)
-    dtype = loss_dtype(input, target)
-    if loss.reduction == "none" and loss.name != "cross_entropy":
-        return torch.empty_like(input, dtype=dtype)
-    return input.new_empty(
-        sample_shape(loss, input) if loss.reduction == "none" else (), dtype=dtype
-    )
+    return new_value(loss, input, target)
 
 
 @torch.library.custom_op(

@@ -27,7 +27,7 @@ class ClassIndexError(InputError, IndexError):
 
 
 class NeedsStock(InputError):
-    """PyTorch's own operators take these values, though the kernel does not."""
+    """The kernel cannot take this call, though PyTorch's own operators can."""
 
 
 @contextmanager

@@ -12,10 +12,15 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._python_dispatch import return_and_correct_aliasing
-from torch.utils._pytree import tree_map_only
 
 from losskit.transformers._formula import COPIES, VIEWS, Formula, aten
+from losskit.transformers._private import (
+    COMPOSITE,
+    make_wrapper_subclass,
+    return_and_correct_aliasing,
+    tree_map_only,
+    without_subclasses,
+)
 from losskit.transformers._recipe import Recipe, View
 
 FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
@@ -45,7 +50,7 @@ class DeferredLogits(Tensor):
     def __new__(
         cls: Any, like: Tensor, device: torch.device, call: Call, recipe: Recipe
     ) -> "DeferredLogits":
-        self = Tensor._make_wrapper_subclass(
+        self = make_wrapper_subclass(
             cls, like.shape, like.stride(), like.storage_offset(), dtype=like.dtype, device=device
         )
         self.call, self.recipe, self.formula = call, recipe, None
@@ -57,7 +62,7 @@ class DeferredLogits(Tensor):
     @classmethod
     @torch.compiler.disable
     def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        with torch._C.DisableTorchFunctionSubclass():
+        with without_subclasses():
             if func is torch.nn.functional.cross_entropy:
                 loss = _fused_loss(*args, **kwargs)
                 if loss is not None:
@@ -77,7 +82,7 @@ class DeferredLogits(Tensor):
     def __torch_dispatch__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         # Inference mode hands over operators such as `to` whole.
-        if func.has_kernel_for_dispatch_key(torch._C.DispatchKey.CompositeImplicitAutograd):
+        if func.has_kernel_for_dispatch_key(COMPOSITE):
             return func.decompose(*args, **kwargs)
         deferred = _defer(func, args, kwargs)
         if deferred is not None:

@@ -12,9 +12,10 @@ import torch
 from torch import Tensor
 
 from losskit.torch import linear_cross_entropy
+from losskit.transformers._private import TO_COPY
 
 aten = torch.ops.aten
-COPIES = (aten._to_copy.default, aten.clone.default)
+COPIES = (TO_COPY, aten.clone.default)
 VIEWS = (aten.view.default, aten.slice.Tensor, aten.alias.default)
 
 

@@ -6,6 +6,7 @@ at any time. Hooks and wrappers such as LoRA's run their own code, on the deferr
 
 # mypy: allow-untyped-calls
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -24,8 +25,11 @@ _call: ContextVar[Call | None] = ContextVar("call", default=None)
 
 
 @contextmanager
-def deferring(head: nn.Module | None, call: Call) -> Iterator[None]:
-    layers = [] if head is None else [m for m in head.modules() if isinstance(m, nn.Linear)]
+def deferring(model: Any, call: Call) -> Iterator[None]:
+    head = model.get_output_embeddings()
+    modules = [] if head is None else list(head.modules())
+    layers = [module for module in modules if isinstance(module, nn.Linear)]
+    is_sharded = _uses_fsdp([model, *modules])
     classes = max((layer.out_features for layer in layers), default=0)
     replaced = []
     for layer in layers:
@@ -34,7 +38,7 @@ def deferring(head: nn.Module | None, call: Call) -> Iterator[None]:
         is_stock = getattr(getattr(layer, name), "__func__", None) is nn.Linear.forward
         if is_stock and layer.out_features == classes:
             replaced.append((vars(layer), name, vars(layer).get(name)))
-            vars(layer)[name] = partial(_forward, layer)
+            vars(layer)[name] = partial(_forward, layer, is_sharded)
     token = _call.set(call)
     try:
         yield
@@ -47,8 +51,21 @@ def deferring(head: nn.Module | None, call: Call) -> Iterator[None]:
                 attributes[name] = previous
 
 
+def _uses_fsdp(modules: list[nn.Module]) -> bool:
+    # Slow to import, and nothing can use it until it is.
+    if (fsdp := sys.modules.get("torch.distributed.fsdp")) is None:
+        return False
+    # Only the private mark shows an FSDP unit around the whole model. Without the mark, reading
+    # the logits after such a unit has freed the head raises, and the loss is still right.
+    return any(
+        isinstance(module, fsdp.FSDPModule | fsdp.FullyShardedDataParallel)
+        or getattr(module, "_is_fsdp_managed_module", False)
+        for module in modules
+    )
+
+
 @torch.compiler.disable
-def _forward(layer: nn.Linear, input: Tensor) -> Tensor:
+def _forward(layer: nn.Linear, is_sharded: bool, input: Tensor) -> Tensor:
     call = _call.get()
     weight: Tensor = layer.weight
     bias: Tensor | None = layer.bias
@@ -67,7 +84,7 @@ def _forward(layer: nn.Linear, input: Tensor) -> Tensor:
     # A copy, so that later edits to the hidden states cannot reach the logits.
     input = input.clone(memory_format=torch.contiguous_format)
     operands: tuple[Tensor, ...] = ()
-    if getattr(layer, "_is_fsdp_managed_module", False):
+    if is_sharded:
         # FSDP may free the gathered parameters as soon as this returns.
         weight, bias = weight.clone(), None if bias is None else bias.clone()
         operands = tuple(t for t in (input, weight, bias) if t is not None and t.requires_grad)

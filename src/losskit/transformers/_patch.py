@@ -16,6 +16,7 @@ from transformers import PreTrainedModel
 from losskit import _checks
 from losskit.transformers._deferred import Call
 from losskit.transformers._head import deferring
+from losskit.transformers._private import CAN_DEFER
 
 Model = TypeVar("Model", bound=nn.Module)
 
@@ -111,7 +112,7 @@ def _unbound(original: Callable[..., Any]) -> Callable[..., Any]:
 
 def _run(model: Any, /, *args: Any, **kwargs: Any) -> Any:
     state = getattr(model, "_losskit", None)
-    if state is not None and state.is_active:
+    if state is not None and state.is_active and CAN_DEFER:
         position = state.labels_position
         is_positional = position is not None and position < len(args)
         if (args[position] if is_positional else kwargs.get("labels")) is not None:
@@ -130,7 +131,7 @@ def _run_original(model: Any, state: _State | None, args: Any, kwargs: Any) -> A
 @torch.compiler.disable(recursive=False)
 def _run_fused(model: Any, state: _State, args: Any, kwargs: Any) -> Any:
     call = Call(state.working_memory)
-    with deferring(model.get_output_embeddings(), call):
+    with deferring(model, call):
         output = _run_original(model, state, args, kwargs)
     if (call.is_read or not call.is_fused) and not state.has_warned:
         state.has_warned = True

@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -12,13 +13,14 @@ from torch import Tensor
 from losskit import _checks
 from losskit._cpu import launch
 from losskit._formulas import Formula
+from losskit._formulas.screens import DISAGREES
 from losskit._numpy.weights import divisor_of_mean
 from losskit.torch import _rules
 from losskit.torch._cpu.memory import CPU, on_huge_pages, stand_in
 from losskit.torch._cpu.teams import team_for
 from losskit.torch._formulas import precision_of
 from losskit.torch._layout import Layout, in_order
-from losskit.torch._loss import Loss, Tensors
+from losskit.torch._loss import Loss, Tensors, rounding_of
 
 # The target, weight and parameter, as tensors, addresses or stand-ins.
 Operands = list[Any]
@@ -27,16 +29,36 @@ Operands = list[Any]
 _LARGEST_FLOAT32 = torch.finfo(torch.float32).max
 
 
+def agrees(recomputed: Tensor, saved: Tensor, ratio: float) -> bool:
+    """Whether one gradient is `ratio` times another of the same layout, up to rounding."""
+    described = _flat_stand_in(saved.dtype, saved.numel())
+    precision = np.float64 if saved.dtype == torch.float64 else np.float32
+    options, arrays = (ratio, *rounding_of(saved.dtype)), (described, described, *[None] * 4)
+    run = launch.prepare_pointwise(DISAGREES, precision, options, arrays, team_for)
+    return not run(1.0, recomputed.data_ptr(), saved.data_ptr(), *arrays[2:])
+
+
+@lru_cache(maxsize=256)
+def _flat_stand_in(dtype: torch.dtype, size: int) -> launch.Array:
+    return stand_in(dtype, (size,))
+
+
 class Kernel(ABC):
     is_on_device = False
-    # The upstream gradient that `_autograd.py` expects next.
-    forecast: float | None = None
+    # The `grad_output` that `_autograd.py` expects next.
+    expected: float | None = None
 
-    def __init__(self, loss: Loss, tensors: Tensors, layout: Layout) -> None:
+    def __init__(
+        self,
+        loss: Loss,
+        tensors: Tensors,
+        layout: Layout,
+        precision: launch.Precision | None = None,
+    ) -> None:
         input, target = tensors[:2]
         self.loss, self._layout, self._dtype = loss, layout, layout.loss_dtype
         self._options, _ = _rules.kernel_options(loss)
-        self._precision = precision_of(loss, input.dtype, target.dtype)
+        self._precision = precision or precision_of(loss, input.dtype, target.dtype)
         self.reads_inference = any(t is not None and t.is_inference() for t in tensors)
         self._input = stand_in(input.dtype, in_order(input, layout.order).shape)
         views = self._views(*tensors[1:4])
@@ -88,7 +110,9 @@ class Kernel(ABC):
         return torch.scalar_tensor(value, dtype=self._dtype, device=CPU), gradient
 
     def gradient(self, tensors: Tensors, upstream: Tensor) -> Tensor:
-        gradient: Tensor = self.run(tensors, upstream.item())[1]
+        if (scale := upstream.item()) == 0:
+            return torch.zeros_like(tensors[0])
+        gradient: Tensor = self.run(tensors, scale)[1]
         return gradient
 
     def _prepared(self, value_only: bool) -> launch.Run:

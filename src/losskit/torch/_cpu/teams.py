@@ -9,6 +9,7 @@ import torch
 
 from losskit._cpu.forking import compiling
 from losskit._cpu.threads import Team, team_within
+from losskit.torch._private import probe
 
 if TYPE_CHECKING:
     from losskit._cpu.threads.openmp import OpenMP
@@ -27,7 +28,8 @@ def team_for(cost: int) -> Team:
 @cache
 def _openmp() -> "OpenMP | None":
     # Looked up through PyTorch's own library, since a process can hold several runtimes.
-    parallel = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
+    (library,) = probe("torch:_C.__file__")
+    parallel = library and getattr(ctypes.CDLL(library), "GOMP_parallel", None)
     if parallel is None or not torch.backends.openmp.is_available():
         return None
     with compiling:

@@ -9,7 +9,8 @@ from losskit._cpu.classwise.plan import Program
 from losskit._gpu import classwise
 from losskit._gpu.tiles import programs_for, shape_for
 from losskit.torch._gpu import kernel
-from losskit.torch._head.weights import for_a_mean, total_weight
+from losskit.torch._gpu.verification import Variant
+from losskit.torch._head.weights import balanced, for_a_mean, total_weight
 from losskit.torch._layout import ClassLayout
 from losskit.torch._loss import Loss, Tensors
 
@@ -20,8 +21,8 @@ _MOST_STEPS = 32
 class ClassKernel(kernel.Kernel):
     _layout: ClassLayout
 
-    def __init__(self, loss: Loss, tensors: Tensors) -> None:
-        super().__init__(loss, tensors, ClassLayout(loss, tensors))
+    def __init__(self, loss: Loss, tensors: Tensors, variant: Variant | None) -> None:
+        super().__init__(loss, tensors, ClassLayout(loss, tensors), variant)
 
     @property
     def _parts(self) -> int:
@@ -49,8 +50,13 @@ class ClassKernel(kernel.Kernel):
         scaling: kernel.Scaling,
     ) -> None:
         target, *weights = operands
-        targets = (target, None) if self._layout.is_labelled else (None, target)
-        arrays = input, *targets, *weights, losses, gradient
+        labels, probabilities = (target, None) if self._layout.is_labelled else (None, target)
+        if weights[1] is not None:
+            if weights[0] is None:
+                shape = [self._layout.sample_shape[axis] for axis in self._layout.sample_order]
+                weights[0] = input.new_ones(shape, dtype=torch.float64)
+            weights = [*balanced(self.loss, labels, weights[0].double(), weights[1])]
+        arrays = input, labels, probabilities, *weights, losses, gradient
         settings = self._options, self._real
         _cross_entropy(self.loss, settings, arrays, scaling, self._layout.counts, None)
 

@@ -12,6 +12,7 @@ from losskit import _checks
 from losskit._gpu.arguments import as_bits
 from losskit.torch import _context, _rules
 from losskit.torch._formulas import precision_of
+from losskit.torch._gpu.verification import Variant, guarded
 from losskit.torch._head.weights import for_a_mean
 from losskit.torch._layout import Layout, beside
 from losskit.torch._loss import Loss, Tensors
@@ -26,18 +27,19 @@ class Scaling(NamedTuple):
     upstream: Tensor | None
     divisor: Tensor | None
     repeats: int
-    # The kernel does nothing if `upstream` equals this, and otherwise stores it in `latest`.
-    forecast: Tensor | None = None
+    # The `upstream` for which the gradient was saved. If it is the same, the kernel does nothing.
+    # Otherwise it revises the saved gradient, and stores `upstream` in `latest`.
+    expected: Tensor | None = None
     latest: Tensor | None = None
 
     def arguments(self) -> tuple[Any, ...]:
         """Most GPUs are slow to divide in float64."""
-        return self.upstream, self.forecast, self.latest, self.divisor, as_bits(1 / self.repeats)
+        return self.upstream, self.expected, self.latest, self.divisor, as_bits(1 / self.repeats)
 
 
-class Draft(NamedTuple):
+class SavedGradient(NamedTuple):
     gradient: Tensor
-    forecast: Tensor
+    expected: Tensor
     scaling: Scaling
 
 
@@ -55,14 +57,16 @@ def settings_of(loss: Loss, input: Tensor, target: Tensor) -> tuple[list[int | N
 class Kernel(ABC):
     is_on_device = True
 
-    def __init__(self, loss: Loss, tensors: Tensors, layout: Layout) -> None:
-        self.loss, self._layout = loss, layout
+    def __init__(
+        self, loss: Loss, tensors: Tensors, layout: Layout, variant: Variant | None
+    ) -> None:
+        self.loss, self._layout, self._variant = loss, layout, variant
         self.reads_inference = any(t is not None and t.is_inference() for t in tensors)
         self._options, self._real = settings_of(loss, *tensors[:2])
         self._slot = layout.device, loss.name
 
-    def forecast(self) -> Tensor | None:
-        """A copy, since the latest may change before the backward pass."""
+    def expected(self) -> Tensor | None:
+        """A copy of the latest `grad_output`, since that may change before the backward pass."""
         if not self._layout.is_dense:
             return None
         if (latest := _latest_upstream.get(self._slot)) is None:
@@ -71,28 +75,30 @@ class Kernel(ABC):
                 _latest_upstream[self._slot] = latest
         return latest.clone()
 
-    def run(self, tensors: Tensors, forecast: Tensor | None) -> tuple[Tensor, Draft | None]:
-        """The loss, and with a forecast of the upstream gradient, a draft of its own."""
-        scaling = Scaling(forecast, *self._divisors(tensors))
-        gradient = None if forecast is None else torch.empty_like(tensors[0])
+    def run(self, tensors: Tensors, expected: Tensor | None) -> tuple[Tensor, SavedGradient | None]:
+        """The loss, and its gradient for an expected `grad_output` unless that is None."""
+        scaling = Scaling(expected, *self._divisors(tensors))
+        gradient = None if expected is None else torch.empty_like(tensors[0])
         if self.loss.reduction == "none":
             self._run(tensors, losses := self._layout.new_losses(), gradient, scaling)
             return self._layout.delivered(losses), None
         parts = tensors[0].new_empty(self._parts, dtype=torch.float64)
         self._run(tensors, parts, gradient, scaling)
         value = parts.sum().to(self._layout.loss_dtype)
-        if gradient is None or forecast is None:
+        if gradient is None or expected is None:
             return value, None
-        return value, Draft(gradient, forecast, scaling)
+        return value, SavedGradient(gradient, expected, scaling)
 
-    def revised(self, tensors: Tensors, draft: Draft, upstream: Tensor) -> Tensor:
-        """The draft, written again if its forecast was wrong."""
-        upstream = beside(draft.gradient, upstream)
-        if (latest := _latest_upstream.get(self._slot)) is None:
-            latest = torch.empty_like(draft.forecast)
-        scaling = draft.scaling._replace(upstream=upstream, forecast=draft.forecast, latest=latest)
-        self._run(tensors, None, draft.gradient, scaling)
-        return draft.gradient
+    def revised(
+        self, tensors: Tensors, saved: SavedGradient, upstream: Tensor, remember: bool = True
+    ) -> Tensor:
+        """The saved gradient, written again if `upstream` was not expected."""
+        upstream = beside(saved.gradient, upstream)
+        if not remember or (latest := _latest_upstream.get(self._slot)) is None:
+            latest = torch.empty_like(saved.expected)
+        scaling = saved.scaling._replace(upstream=upstream, expected=saved.expected, latest=latest)
+        self._run(tensors, None, saved.gradient, scaling)
+        return saved.gradient
 
     def gradient(self, tensors: Tensors, upstream: Tensor) -> Tensor:
         gradient = torch.empty_like(tensors[0])
@@ -115,7 +121,8 @@ class Kernel(ABC):
         if not self._layout.is_dense:
             input = torch.empty_like(input).copy_(input)
         operands = [None if view is None else view.contiguous() for view in views]
-        self._launch(input, operands, losses, gradient, scaling)
+        with guarded(self._variant):
+            self._launch(input, operands, losses, gradient, scaling)
 
     @property
     @abstractmethod

@@ -10,13 +10,14 @@ from losskit._gpu.formulas import for_triton
 from losskit._gpu.pointwise import BLOCK, WARPS, pointwise
 from losskit.torch._formulas import FORMULAS
 from losskit.torch._gpu import kernel
+from losskit.torch._gpu.verification import Variant
 from losskit.torch._layout import Layout
 from losskit.torch._loss import Loss, Tensors, mean_is_weighted
 
 
 class PointwiseKernel(kernel.Kernel):
-    def __init__(self, loss: Loss, tensors: Tensors) -> None:
-        super().__init__(loss, tensors, Layout(loss, tensors))
+    def __init__(self, loss: Loss, tensors: Tensors, variant: Variant | None) -> None:
+        super().__init__(loss, tensors, Layout(loss, tensors), variant)
         formula = FORMULAS[loss.name]
         self._constants = {
             "FORMULA": for_triton(formula.evaluate),

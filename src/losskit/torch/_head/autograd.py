@@ -28,7 +28,17 @@ def logits_of(head: Head, input: Tensor, weight: Tensor, bias: Any) -> Tensor:
 
 
 def unfused(call: Call, operands: Any) -> Tensor:
-    tensors: Any = logits_of(call.head, *operands[:3]), *operands[3:]
+    if call.shard is not None:
+        raise NotImplementedError("a head that is sharded by class needs plain tensors beside it")
+    input, weight, bias, labels, sample_weight, *_ = operands
+    counts = labels != call.loss.ignore_index
+    if sample_weight is not None:
+        # A learned weight of 0 still gets its token's loss as a gradient, if there is one.
+        is_needed = input.isfinite().all(1) if sample_weight.requires_grad else False
+        counts = counts & ((sample_weight != 0) | is_needed)
+    # A skipped token's NaN would reach the weight's gradient through the matmul.
+    input = torch.where(counts[:, None], input, 0)
+    tensors: Any = logits_of(call.head, input, weight, bias), *operands[3:]
     return _stock.evaluate(call.loss, tensors)
 
 
@@ -41,8 +51,16 @@ def _is_usual(upstream: Tensor) -> bool:
 def _unfused_gradients(call: Call, operands: Any, wanted: Sequence[bool], upstream: Tensor) -> Any:
     if call.shard is not None:
         raise NotImplementedError("a head that is sharded by class has only first derivatives")
+
+    def formula(input: Tensor, *others: Any) -> Tensor:
+        if _context.is_ordinary(upstream):
+            # A `grad_output` of 0 skips NaN. Other tokens stay, since it has a derivative too.
+            is_void = (upstream == 0) & ~input.isfinite().all(1)
+            input = torch.where(is_void[:, None], 0, input)
+        return unfused(call, (input, *others))
+
     all_wanted = [*wanted, *[False] * (len(operands) - 3)]
-    return _stock.gradients(lambda *given: unfused(call, given), operands, all_wanted, upstream)[:3]
+    return _stock.gradients(formula, operands, all_wanted, upstream)[:3]
 
 
 class FusedHead(torch.autograd.Function):
@@ -113,7 +131,7 @@ def _(wanted: Sequence[bool], _upstream: Tensor | None, *arguments: Any) -> Any:
 
 def _scaled(totals: Any, scale: Tensor, operands: Any, wanted: Sequence[bool]) -> list[Any]:
     return [
-        (total * scale).to(operand.dtype) if want else None
+        torch.where(scale == 0, 0, total * scale).to(operand.dtype) if want else None
         for total, operand, want in zip(totals, operands[:3], wanted, strict=True)
     ]
 

@@ -17,6 +17,10 @@ _DEFAULT_MEMORY = {"cpu": 256 << 20}
 _DEFAULT_ACCELERATOR_MEMORY = 2 << 30
 # The rest is left for blocks of the weight's gradient, and for the products' own scratch.
 _CHUNK_SHARE = 7 / 8
+# With no row kernel, this much of that goes to the fallback's temporaries instead.
+_FALLBACK_SHARE = 3 / 8
+# They come to at most this many copies of a row of logits, in float32 or wider.
+_FALLBACK_COPIES = 24
 # Bytes for each entry of a chunk's input: its copy, its gradient, and their widened forms.
 _BYTES_PER_FEATURE = 16
 _SMALLEST_PADDED = 32
@@ -36,8 +40,24 @@ def new_tensor(like: Tensor, shape: tuple[int, ...], dtype: torch.dtype) -> Tens
     return on_huge_pages(tensor) if tensor.is_cpu else tensor
 
 
+def working_memory(call: Call, device: torch.device) -> int:
+    return call.head.working_memory or _DEFAULT_MEMORY.get(device.type, _DEFAULT_ACCELERATOR_MEMORY)
+
+
+def fallback_rows(call: Call, device: torch.device, classes: int) -> int:
+    """How many rows PyTorch's operators may take at a time."""
+    memory = int(working_memory(call, device) * _FALLBACK_SHARE)
+    return max(memory // _fallback_bytes(call, classes), 1)
+
+
+def _fallback_bytes(call: Call, classes: int) -> int:
+    return _FALLBACK_COPIES * max(call.head.dtype.itemsize, 4) * classes
+
+
 class Chunks:
-    def __init__(self, call: Call, layer: tuple[Tensor, Tensor, Any], counts: Tensor) -> None:
+    def __init__(
+        self, call: Call, layer: tuple[Tensor, Tensor, Any], counts: Tensor, has_kernel: bool
+    ) -> None:
         head, (self._input, weight, bias) = call.head, layer
         self._scale, self.weight = head.logit_scale, weight.to(head.dtype)
         self._bias = None if bias is None else bias.to(head.dtype)
@@ -45,17 +65,20 @@ class Chunks:
         self._mask = counts if _context.is_capturing(counts) else None
         self._kept = _positions_of(counts) if self._mask is None else None
         self._tokens = len(counts if self._kept is None else self._kept)
-        self.memory = head.working_memory or _DEFAULT_MEMORY.get(
-            weight.device.type, _DEFAULT_ACCELERATOR_MEMORY
-        )
+        self.memory = working_memory(call, weight.device)
         # Every process of a group has to cut alike.
         classes = len(weight) if call.shard is None else call.shard.widest
         each = classes * head.dtype.itemsize + weight.shape[1] * _BYTES_PER_FEATURE
-        most = head.chunk_tokens or int(self.memory * _CHUNK_SHARE) // max(each, 1)
-        if not most:
+        room, reserved = int(self.memory * _CHUNK_SHARE), 0
+        if not has_kernel:
+            whole_row = classes if call.shard is None else call.shard.all_classes
+            reserved = _fallback_bytes(call, whole_row)
+            room -= reserved * fallback_rows(call, weight.device, whole_row)
+        most = head.chunk_tokens or room // max(each, 1)
+        if most < 1:
             raise _rules.InputError(
                 f"working_memory is {self.memory:,} bytes, but one token needs "
-                f"{int(each / _CHUNK_SHARE) + 1:,}"
+                f"{int((each + reserved) / _CHUNK_SHARE) + 1:,}"
             )
         self.count = -(-self._tokens // most)
         self._size = size = -(-self._tokens // max(self.count, 1))

@@ -9,7 +9,7 @@ from losskit.torch import _context, _functional, _rules, _stock
 from losskit.torch._head import autograd, passes, rows, sharding
 from losskit.torch._head.arguments import checked_head, flattened, ignored_label, shifted
 from losskit.torch._head.call import Call, Operands
-from losskit.torch._head.weights import counted, total_weight
+from losskit.torch._head.weights import balanced, counted, total_weight
 from losskit.torch._routes import evaluate
 
 
@@ -44,6 +44,7 @@ def linear_cross_entropy(
     target along the last axis. `working_memory` bounds the bytes that the chunks take. Of PyTorch's
     `options`, only `batch_chunk_size` has an effect.
     """
+    reduction = _functional.reduction_of(None, None, reduction)
     loss = _functional.class_loss(
         reduction, ignored_label(ignore_index), label_smoothing, z_loss, softcap
     )
@@ -133,7 +134,6 @@ def _has_chunks(operands: Operands) -> bool:
     if _context.is_transformed() or _context.is_exported():
         return False
     if _context.is_watched():
-        # Without a row kernel a chunk needs autograd, which an operator cannot use.
         return all(t is None or _context.looks_ordinary(t) for t in operands)
     return all(t is None or _context.is_ordinary(t) for t in operands)
 
@@ -150,14 +150,16 @@ def _with_learned_weights(call: Call, operands: Operands) -> Tensor:
         # A token of weight 0 has a gradient for that weight, unless it cannot be evaluated.
         is_void = (sample_weight == 0) & ~operands.input.isfinite().all(1)
         labels = torch.where(is_void, call.loss.ignore_index, labels)
+    weights = counted(labels, sample_weight, call.loss.ignore_index)
+    sizes, balanced_weight = balanced(call.loss, labels, torch.ones_like(weights), class_weight)
+    labels = torch.where(sizes == 0, call.loss.ignore_index, labels)
     losses = autograd.cross_entropy(
         call._replace(loss=call.loss._replace(reduction="none")),
-        operands._replace(labels=labels, sample_weight=None, normalizer=None),
+        Operands(*operands[:3], labels, None, balanced_weight, None),
     )
-    weights = counted(labels, sample_weight, call.loss.ignore_index).to(losses.dtype)
     if normalizer is None and call.loss.reduction == "mean":
         normalizer = total_weight(labels, sample_weight, class_weight, call.loss.ignore_index)
-    return _stock.reduced(call.loss, losses * weights, normalizer)
+    return _stock.reduced(call.loss, losses * (weights * sizes), normalizer).to(losses.dtype)
 
 
 def _without_chunks(call: Call, layer: Any, target: Tensor, shift: int, *weights: Any) -> Tensor:

@@ -89,7 +89,8 @@ class Gradients:
         if self._waiting is not None:
             slopes, input = self._waiting
             out = new_tensor(input, self._weight.shape, input.dtype)
-            found[1] = out.addmm_(slopes.T, input, beta=0, alpha=scale.item())
+            alpha = scale.item()
+            found[1] = out.addmm_(slopes.T, input, beta=0, alpha=alpha) if alpha else out.zero_()
         return found
 
     def _take_out_labels(
@@ -117,7 +118,7 @@ class Gradients:
             return onednn.linear(slopes, weight.T)
         if weight.dtype == self._wide or self._products_round:
             return (slopes @ weight).to(self._wide)
-        if weight.is_cuda:
+        if can_widen_matmul(weight):
             return torch.mm(slopes, weight, out_dtype=self._wide)
         part = slopes.new_zeros(len(slopes), weight.shape[1], dtype=self._wide)
         for block in self._blocks(len(slopes) + weight.shape[1]):
@@ -130,7 +131,7 @@ class Gradients:
             onednn.add_weight_gradient(total, slopes, input, self._is_first)
         elif input.dtype == self._wide:
             total.addmm_(slopes.T, input, beta=beta)
-        elif input.is_cuda:
+        elif can_widen_matmul(input):
             torch.addmm(total, slopes.T, input, self._wide, beta=beta, out=total)
         elif self._products_round:
             for block in self._blocks(input.shape[1]):
@@ -146,16 +147,22 @@ class Gradients:
         return (slice(start, start + size) for start in range(0, len(self._weight), size))
 
 
+def can_widen_matmul(half: Tensor) -> bool:
+    """Whether PyTorch takes `out_dtype=torch.float32` for a matmul of this tensor."""
+    if not half.is_cuda or torch.version.hip:
+        return False
+    if half.dtype == torch.float16:
+        return not torch.backends.cuda.matmul.allow_fp16_accumulation
+    return torch.cuda.get_device_capability(half.device) >= (8, 0)
+
+
 def scaled(total: Tensor | None, scale: Tensor, dtype: Any) -> Tensor | None:
-    """`total * scale` as `dtype`, overwriting `total`."""
+    """`total * scale` as `dtype`, overwriting `total`. A scale of 0 gives 0, even for NaN."""
     if total is None:
         return None
     if not total.is_cpu:
-        return torch.mul(
-            total,
-            scale,
-            out=total if dtype == total.dtype else torch.empty_like(total, dtype=dtype),
-        )
-    if scale != 1:
-        total.mul_(scale)
+        out = total if dtype == total.dtype else torch.empty_like(total, dtype=dtype)
+        return torch.mul(total, scale, out=out).masked_fill_(scale == 0, 0)
+    if (factor := scale.item()) != 1:
+        total.mul_(scale) if factor else total.zero_()
     return total if dtype == total.dtype else new_tensor(total, total.shape, dtype).copy_(total)

@@ -11,6 +11,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from losskit._cpu.forking import compiling
+from losskit.torch._private import probe
+
 # Smaller products do not repay the code that oneDNN generates for each new shape.
 _FEWEST_TOKENS, _FEWEST_WEIGHTS = 64, 1 << 20
 # A block's temporaries should stay in the cache.
@@ -25,12 +28,14 @@ def is_faster(weight: Tensor, tokens: int) -> bool:
 
 @cache
 def _suits_processor() -> bool:
-    from llvmlite.binding import get_host_cpu_name
+    with compiling:
+        from llvmlite.binding import get_host_cpu_name
 
     backends = torch.backends
-    has_both = backends.mkl.is_available() and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+    has_both = backends.mkl.is_available() and backends.mkldnn.is_available()
     is_wide = backends.cpu.get_cpu_capability() == "AVX512"
-    return bool(has_both and is_wide and get_host_cpu_name().startswith("znver"))
+    suits = has_both and is_wide and get_host_cpu_name().startswith("znver")
+    return bool(suits) and probe("torch:ops.mkldnn._linear_pointwise") != [None]
 
 
 def linear(input: Tensor, weight: Tensor, bias: Any = None) -> Tensor:

@@ -11,10 +11,12 @@ from losskit.torch._head import rows
 from losskit.torch._head.call import Call, Operands
 from losskit.torch._head.chunks import Chunks
 from losskit.torch._head.gradients import Gradients
-from losskit.torch._head.weights import token_weights
+from losskit.torch._head.weights import balanced, power_of_two_above, token_weights
 
-# float16 slopes are lifted to about this size, far from both ends of its range.
-_FLOAT16_SLOPE = 2.0**10
+# float16 gradients of logits are lifted to about this size, far from both ends of its range.
+_FLOAT16_GRADIENT = 2.0**10
+# Other types need no loss scale while the largest weight is within this factor of 1.
+_ORDINARY_WEIGHT = 2.0**30
 
 
 class Result(NamedTuple):
@@ -29,21 +31,23 @@ def cross_entropy(
     call: Call, operands: Operands, wanted: Sequence[bool], upstream: Tensor | None = None
 ) -> Result:
     """The loss, and the wanted gradients of its sum. `upstream` weighs unreduced losses."""
-    loss, head, shard = call
-    labels, class_weight = operands.labels, operands.class_weight
+    loss, head, _ = call
+    labels = operands.labels
     weights, is_empty = token_weights(loss, _classes(call, operands), *operands[3:])
     if upstream is not None:
         weights = torch.where(weights == 0, 0, weights * upstream)
-    unit = _unit(call, operands, weights)
+    weights, class_weight = balanced(loss, labels, weights, operands.class_weight)
+    unit = _unit(head.dtype, weights)
     weights, losses = weights / unit, torch.zeros_like(weights)
 
     with torch.autocast(labels.device.type, enabled=False):
-        chunks = Chunks(call, operands[:3], weights != 0)
+        kernel = rows.kernel_for("head", call, operands.linear_weight, class_weight)
+        chunks = Chunks(call, operands[:3], weights != 0, kernel is not None)
         gradients = Gradients(call, operands, chunks, wanted) if any(wanted) else None
         for chunk in chunks:
             targets = labels[chunk.tokens].contiguous(), weights[chunk.tokens], class_weight
             losses[chunk.tokens], label_slopes = rows.cross_entropy(
-                loss, shard, chunk.logits, targets, gradients is not None
+                kernel, call, chunk.logits, targets, gradients is not None
             )
             if gradients is not None:
                 gradients.add(chunk, targets[0], label_slopes)
@@ -61,9 +65,10 @@ def statistics(call: Call, operands: Operands) -> list[Tensor]:
     weights, _ = token_weights(call.loss, _classes(call, operands), *operands[3:])
     results = [labels.new_empty(len(labels), dtype=kind) for kind in (dtype, dtype, torch.int64)]
     with torch.autocast(labels.device.type, enabled=False):
-        for chunk in Chunks(call, operands[:3], weights != 0):
+        kernel = rows.kernel_for("statistics", call, operands.linear_weight, None)
+        for chunk in Chunks(call, operands[:3], weights != 0, kernel is not None):
             own_labels = labels[chunk.tokens].contiguous()
-            parts = rows.statistics(call.loss, call.shard, chunk.logits, own_labels)
+            parts = rows.statistics(kernel, call, chunk.logits, own_labels)
             # A token with no top class, as when all its logits are NaN, predicts nothing.
             parts[2] = parts[2].nan_to_num(-1, -1)
             for result, part in zip(results, parts, strict=True):
@@ -80,12 +85,14 @@ def _classes(call: Call, operands: Operands) -> int:
     return len(operands.linear_weight) if call.shard is None else call.shard.all_classes
 
 
-def _unit(call: Call, operands: Operands, weights: Tensor) -> Tensor:
-    """A power of two in which to count the weights."""
-    if call.head.dtype != torch.float16 or not len(weights):
+def _unit(dtype: torch.dtype, weights: Tensor) -> Tensor:
+    """The inverse of a loss scale that keeps the logits' gradient within the range of `dtype`."""
+    if not len(weights):
         return weights.new_ones(())
     largest = weights.abs().max()
-    if operands.class_weight is not None:
-        largest = largest * operands.class_weight.abs().max()
-    unit = torch.exp2((largest / _FLOAT16_SLOPE).log2().ceil())
-    return torch.where(unit.isfinite() & (unit > 0), unit, 1)
+    if dtype == torch.float16:
+        return power_of_two_above(largest / _FLOAT16_GRADIENT)
+    if weights.is_cpu and 1 / _ORDINARY_WEIGHT < largest.item() < _ORDINARY_WEIGHT:
+        # This spares `scaled` a pass over each gradient.
+        return weights.new_ones(())
+    return power_of_two_above(largest)

@@ -8,11 +8,11 @@ import torch
 from torch import Tensor, distributed
 from torch.autograd.function import once_differentiable
 
-from losskit.torch import _rules
+from losskit.torch import _context, _rules
 from losskit.torch._head import rows
-from losskit.torch._head.call import Call, Operands, Shard
+from losskit.torch._head.call import Call, Head, Operands, Shard
 from losskit.torch._head.passes import value_dtype
-from losskit.torch._head.weights import token_weights
+from losskit.torch._head.weights import balanced, token_weights
 from losskit.torch._loss import Loss, Tensors, class_axis, sample_shape
 
 
@@ -38,7 +38,9 @@ def localized(call: Call, operands: Operands) -> tuple[Call, Operands]:
 @torch.compiler.disable
 def _localized(call: Call, operands: Operands) -> tuple[Call, Operands]:
     input, weight, bias, *rest = operands
-    if not is_sharded_on(weight, 0):
+    # Chunks serve neither a transform nor learned class weights, and whole logits need all classes.
+    is_learned = operands.class_weight is not None and operands.class_weight.requires_grad
+    if not is_sharded_on(weight, 0) or is_learned or _context.is_transformed():
         return call, Operands(*map(_whole, operands))
     input, rest = _whole(input), [*map(_whole, rest)]
     local, group, placements = _local_classes(weight, 0)
@@ -65,7 +67,10 @@ def cross_entropy(loss: Loss, tensors: Tensors) -> Tensor:
     weights, is_empty = token_weights(
         loss, shard.all_classes, labels, weight, class_weight, normalizer
     )
-    losses = _ShardedLogits.apply(loss, shard, local, labels, weights, class_weight)
+    weights, class_weight = balanced(loss, labels, weights, class_weight)
+    call = Call(loss, Head(local.dtype, 1.0, None, None), shard)
+    kernel = rows.kernel_for("head", call, local.T, class_weight)
+    losses = _ShardedLogits.apply(kernel, call, local, labels, weights, class_weight)
     value = losses.reshape(shape) if loss.reduction == "none" else losses.sum()
     if is_empty is not None:
         value = torch.where(is_empty, math.nan, value)
@@ -74,10 +79,10 @@ def cross_entropy(loss: Loss, tensors: Tensors) -> Tensor:
 
 class _ShardedLogits(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, loss: Loss, shard: Shard, logits: Tensor, *targets: Any) -> Tensor:
-        ctx.job = loss, shard
+    def forward(ctx: Any, kernel: Any, call: Call, logits: Tensor, *targets: Any) -> Tensor:
+        ctx.job = kernel, call
         ctx.save_for_backward(logits, *targets)
-        return rows.cross_entropy(loss, shard, logits.contiguous(), targets, False)[0].clone()
+        return rows.cross_entropy(kernel, call, logits.contiguous(), targets, False)[0].clone()
 
     @staticmethod
     @once_differentiable

@@ -28,6 +28,33 @@ def with_class_weights(weights: Tensor, labels: Tensor, class_weight: Any) -> Te
     return weights * class_weight[labels.clamp(0, len(class_weight) - 1)]
 
 
+def balanced(
+    loss: Loss, labels: Tensor | None, weights: Tensor, class_weight: Any
+) -> tuple[Tensor, Any]:
+    """Sample and class weights that give the same losses, with the class weights' size moved out.
+
+    Kernels multiply by class weights in float32, where tiny or huge ones would leave its range,
+    and by sample weights in float64. `labels` is None for soft targets.
+    """
+    if class_weight is None:
+        return weights, None
+    class_weight = class_weight.to(weights.dtype)
+    if labels is not None and not loss.label_smoothing:
+        known = labels.long().clamp(0, len(class_weight) - 1)
+        # A label that is no class keeps its weight, so that it is still refused.
+        return weights * torch.where(
+            (labels == known) & (weights != 0), class_weight[known], 1
+        ), None
+    unit = power_of_two_above(class_weight.abs().max())
+    return weights * unit, class_weight / unit
+
+
+def power_of_two_above(size: Tensor) -> Tensor:
+    """Or 1 where there is none."""
+    power = torch.exp2(size.log2().ceil())
+    return torch.where(power.isfinite() & (power > 0), power, 1)
+
+
 def total_weight(
     labels: Tensor, sample_weight: Any, class_weight: Any, ignore_index: int
 ) -> Tensor:

@@ -1,0 +1,79 @@
+"""Trust a GPU kernel only once it has matched a reference, and only while it keeps launching.
+
+Nothing here knows how kernels are written. A `Variant` stands for whatever is compiled for one kind
+of call.
+"""
+
+import warnings
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple, TypeAlias
+
+import torch
+from torch import Tensor
+
+from losskit.torch import _context, _rules
+
+# A kernel's results, each with the float64 reference for it.
+Comparisons: TypeAlias = Iterable[tuple[Tensor, Tensor]]
+
+# Far above rounding, so that only a real fault fails.
+_TOLERANCE = 1e-4
+# Results below this may be lost to cancellation in the reference.
+_NEGLIGIBLE = 1e-14
+
+
+class Variant(NamedTuple):
+    name: str
+    device: torch.device
+    details: Hashable
+
+
+_is_sound: dict[Variant, bool] = {}
+
+
+def is_sound(variant: Variant, like: Tensor, compare: Callable[[], Comparisons]) -> bool:
+    """The first call runs `compare`. That waits for the device, so never during graph capture."""
+    if variant not in _is_sound and not _context.is_capturing(like):
+        try:
+            with guarded(variant), torch.no_grad():
+                for found, exact in compare():
+                    _assert_close(found, exact)
+        except _rules.NeedsStock:
+            return False
+        _is_sound[variant] = True
+    return _is_sound.get(variant, False)
+
+
+@contextmanager
+def guarded(variant: Variant | None) -> Iterator[None]:
+    """Turn a kernel's failure into one warning, and `NeedsStock` from then on."""
+    if variant is not None and _is_sound.get(variant) is False:
+        raise _rules.NeedsStock(f"the kernel for {variant.name} has failed")
+    try:
+        yield
+    except (torch.OutOfMemoryError, _rules.InputError):
+        raise
+    except Exception as error:
+        if variant is None:
+            raise
+        _is_sound[variant] = False
+        warnings.warn(
+            f"the Triton kernel for {variant.name} fails on {variant.device}, so losskit uses "
+            f"PyTorch's operators for it. {type(error).__name__}: {error}",
+            stacklevel=1,
+        )
+        raise _rules.NeedsStock(f"the kernel for {variant.name} has failed") from error
+
+
+def _assert_close(found: Tensor, exact: Tensor) -> None:
+    rounding = torch.finfo(found.dtype)
+    # An entry whose terms cancel is only as accurate as a typical one.
+    typical = exact.nan_to_num(0, 0, 0).abs().mean().item()
+    torch.testing.assert_close(
+        found.cpu().double(),
+        exact,
+        rtol=_TOLERANCE + rounding.eps,
+        atol=_TOLERANCE * typical + rounding.tiny * rounding.eps + _NEGLIGIBLE,
+        equal_nan=True,
+    )
