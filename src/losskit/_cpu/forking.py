@@ -27,12 +27,13 @@ class _Compiling:
         _lock.acquire()
         self._depth += 1
         try:
-            # Handlers only ever run in the main thread.
-            if self._depth == 1 and threading.current_thread() is threading.main_thread():
-                for number in _SIGNALS:
-                    if callable(handler := signal.getsignal(number)):
-                        self._handlers[number] = handler
-                        signal.signal(number, self._pending.__setitem__)
+            for number in _SIGNALS if self._depth == 1 else ():
+                if callable(handler := signal.getsignal(number)):
+                    signal.signal(number, self._pending.__setitem__)
+                    self._handlers[number] = handler
+        except ValueError:
+            # This is not the main thread, so no handler can interrupt it.
+            pass
         except BaseException:
             self.__exit__()
             raise
