@@ -1,6 +1,6 @@
-"""Time `lk.score` and `losskit score` beside scikit-learn's `log_loss` alone.
+"""Time `lk.score` and `losskit score` beside scikit-learn's `log_loss` alone, and `predict`.
 
-python benchmarks/scoring.py [--write]
+python benchmarks/scoring.py [arrays] [files] [predict] [--write]
 
 `--write` puts the tables into docs/scoring.md.
 """
@@ -94,12 +94,37 @@ def file_rows(path: Path) -> list[list[str]]:
     return found
 
 
+def predict_rows(folder: Path) -> list[list[str]]:
+    data, model, random = folder / "readings.csv", folder / "model", np.random.default_rng(0)
+    found = []
+    for rows in (1000, 10**6, 10**7):
+        labels = random.integers(3, size=rows)
+        counts = {f"x{n}": random.integers(1000, 3000, rows) + 300 * n * labels for n in range(4)}
+        duckdb.register("columns", counts | {"label": labels})
+        named = f"SELECT * REPLACE ({NAMES.tolist()}[label + 1] AS label) FROM columns"
+        duckdb.sql(named).to_csv(str(data))
+        if not model.exists():
+            process("-m", "losskit", "train", data, "--target", "label", "-o", model)
+        os.sync()
+        arguments = "-m", "losskit", "predict", model, data, "-o", folder / "predicted.csv"
+        seconds, peak = min(process(*arguments) for _ in range(3 if rows < 10**7 else 1))
+        found.append([f"{rows:,}", duration(seconds), f"{peak:,.0f} MiB"])
+        print(*found[-1], flush=True)
+    return found
+
+
 def main() -> None:
+    wanted = {*sys.argv[1:]} - {"--write"} or {"arrays", "files", "predict"}
     sections = {"machine": machine("scikit-learn", "pandas", "duckdb", "numba")}
-    sections["arrays"] = table(["Arrays", "`lk.score`", "`log_loss`", "Lead"], array_rows())
+    if "arrays" in wanted:
+        sections["arrays"] = table(["Arrays", "`lk.score`", "`log_loss`", "Lead"], array_rows())
     with TemporaryDirectory() as folder:
-        header = ["CSV file", "`losskit score`", "pandas and `log_loss`", "Lead"]
-        sections["files"] = table(header, file_rows(Path(folder) / "predictions.csv"))
+        if "files" in wanted:
+            header = ["CSV file", "`losskit score`", "pandas and `log_loss`", "Lead"]
+            sections["files"] = table(header, file_rows(Path(folder) / "predictions.csv"))
+        if "predict" in wanted:
+            header = ["Rows", "`losskit predict`", "Peak memory"]
+            sections["predict"] = table(header, predict_rows(Path(folder)))
     fill("scoring.md", sections)
 
 

@@ -27,7 +27,6 @@ def arguments(folder, text, options):
         # Among logits.
         ("y,cat,dog,loss cat,2.5,3.1,1.04 dog,1.5,1.2,.85", "--logits", "'cat', 'dog' as"),
         ("y,cat,dog,batch cat,2.5,3.1,1 dog,1.5,1.2,2", "--logits", "'cat', 'dog' as"),
-        ("y,cat,dog,fox cat,2.5,3.1,-inf dog,1.5,1.2,-inf", "--logits", "'dog', 'fox' as"),
         ("y,age,0,1,2 0,31.5,2.5,3.1,.1 1,20.5,1.5,1.2,.2", "--logits", "d '0', '1', '2' as"),
         ("y,z.cat,z.dog,z.fox,n cat,2,3,1,.5 dog,1,.2,0,.5", "--logits", "'z.dog', 'z.fox' as"),
         ("y,cat,dog,fox cat,2.5,3,1.5 dog,1,.2,.1", "--logits --columns 2-4", "'fox' as"),
@@ -72,7 +71,6 @@ def test_choices(tmp_path, text, options, note):
     [
         ("y,cat,dog,age cat,2.5,3.1,31.5 dog,1.5,1.2,20.5", "--logits", "'age'.*--columns"),
         ("y,cat,dog,noise cat,2.5,3.1,-9.5 dog,1.5,1.2,-8.5", "--logits", "'noise'.*--columns"),
-        ("y,cat,dog,age cat,2,3,31 dog,1,1,20", "--logits", "'age'.*--columns"),
         ("y,win,draw,loss win,2.5,3.1,-.5 draw,1.5,1.2,.3", "--logits", "'loss'.*--columns"),
         ("y,x0,x1,xgb 0,2.5,3.1,-1.5 1,1.5,1.2,.5", "--logits", "not clear.*--columns"),
         ("y,pred_1,pred_2 0,.2,.3 1,.6,.9", "", "no column|add up"),
@@ -80,9 +78,11 @@ def test_choices(tmp_path, text, options, note):
         ("y,label,score 0,0,.9 1,2,.6 2,2,.7", "", "not clear.*--columns"),
         ("y,age cat,31 dog,40 fox,9", "", "just two classes.*--columns"),
         ("y,pred 1,1 2,3 3,3", "", "--task classification or --task regression"),
-        ("y,pred a,a b,a", "--positive a", "holds labels"),
+        ("y,pred a,a b,a", "--positive a", "are for classes"),
         ("y,pred 1.5,2 2.5,2", "--task regression --logits", "are for classes"),
-        ("y,pred 1.5,a 2.5,b", "--task regression", "no other column holds numbers"),
+        ("y,pred 1.5,a 2.5,b", "--task regression", "'a' is no number"),
+        ("y,pred 1.5,a 2.5,b", "", "'a' is no number"),
+        ("y;pred 1.234;1.234 2.500;2.400", "", "--decimal"),
     ],
 )
 def test_doubts(tmp_path, text, options, message):

@@ -50,7 +50,7 @@ def predictions_for(
     names = [feature.name for feature in model.features]
     targets = (_target_name(model),)
     dialect = replace(dialect, doubts_points=model.decimal_commas, targets=targets)
-    with closing(pieces_of(paths, dialect, names, keep_empty=True)) as pieces:
+    with closing(pieces_of(paths, dialect, names, keep_empty=True, shrink=4)) as pieces:
         first, _ = next(pieces).table(dialect, keep_empty=True)
         dialect = replace(dialect, doubts_points=model.decimal_commas or first.has_decimal_commas)
         predictions = Predictions(model, first, keep, pieces, dialect, len(paths) > 1)

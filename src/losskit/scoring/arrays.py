@@ -85,11 +85,12 @@ def score(
     else:
         values, known = _from_array(predictions, truth, classes, request, notes)
     if known is None:
+        values = as_array("predictions", values)
         block = Block(values, as_array("labels", truth), range(len(truth)))
         return score_numbers([block], _WORDING, notes)
     numbers, places = _class_numbers(truth, known, request, "label"), range(len(truth))
     if isinstance(known, Classes):
-        return score_classes([Block(values, numbers, places)], known, logits, _WORDING, notes)
+        return score_classes([Block(values, numbers, places)], known, request, notes)
     block = Block(
         _class_numbers(values[:, 0], known, request, "prediction")[:, None], numbers, places
     )
@@ -184,9 +185,9 @@ def _from_named(
         is_truth = str(name) == request.target_name or not names_prediction(str(name))
         if is_chosen or not (is_truth and _are_equal(values, truth)):
             columns[key] = _column(str(name), values, rows)
-    choice = choose(columns, labels, request._replace(is_chosen=is_chosen))
-    notes.append(choice.note)
-    return np.stack([arrays[key] for key in choice.columns]).T, choice.classes
+    keys, classes, note = choose(columns, labels, request._replace(is_chosen=is_chosen))
+    notes.append(note)
+    return np.stack([arrays[key] for key in keys]).T, classes
 
 
 def _are_equal(values: Array, truth: Array) -> bool:
@@ -209,23 +210,23 @@ def _from_array(
     width = values.shape[1]
     if width == 1 and names is None:
         rows, labels = _sample(truth)
-        choice = choose({0: _column("predictions", values[:, 0], rows)}, labels, request)
-        notes += [choice.note] * isinstance(choice.classes, Spellings)
-        return values, choice.classes
+        _, known, note = choose({0: _column("predictions", values[:, 0], rows)}, labels, request)
+        notes += [note] * isinstance(known, Spellings)
+        return values, known
     if request.task == "regression" or not width:
         raise ValueError("task='regression' needs a single column of predictions, and no classes=")
     is_exact = request.spellings == "keep"
     if width == 1 and names and len(names) == 2:
         if request.positive is not None:
             raise ValueError("a single column takes either positive= or classes=")
-        return values, Classes(names, True, None, is_exact)
+        return values, Classes(names, True, is_exact)
     if names is None and isinstance(truth[0], str):
         raise ValueError(
             f"the label {str(truth[0])!r} has no column: name the columns, in order, with classes="
         )
     if names is not None and (len(names) != width or width == 1):
         raise ValueError(f"classes has {len(names)} name(s), but predictions has {width} column(s)")
-    return values, Classes(names or [*map(str, range(width))], False, request.positive, is_exact)
+    return values, Classes(names or [*map(str, range(width))], False, is_exact)
 
 
 def _spelling(label: Any) -> str:
@@ -269,7 +270,7 @@ def _looked_up(truth: Array, number: Callable[[Any], int]) -> Array:
             if truth.dtype.kind != "f" or np.array_equal(whole, truth):
                 offsets = whole - int(low) if low else whole
                 table = np.zeros(int(high) - int(low) + 1, np.int64)
-                table[offsets] = 1
+                table[offsets if len(table) > 2 else slice(None)] = 1
                 present = np.flatnonzero(table)
                 spelled = (present + int(low)).astype(bool if truth.dtype == bool else int)
                 table[present] = [*map(number, spelled.tolist())]

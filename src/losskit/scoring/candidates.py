@@ -1,7 +1,6 @@
 """What the choice of columns goes by."""
 
 from collections import Counter
-from functools import lru_cache
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
@@ -9,6 +8,7 @@ import numpy as np
 from losskit._cpu.launch import Array
 from losskit.scoring.blocks import Wording
 from losskit.scoring.names import keys_of
+from losskit.tables.labels import label_key
 from losskit.tables.numerals import is_numeral
 
 
@@ -30,10 +30,9 @@ class Column(NamedTuple):
     has_fractions: bool = False
 
     @classmethod
-    def of_numbers(cls, name: str, numbers: Array, rows: Array | slice) -> Self:
+    def of_numbers(cls, name: str, numbers: Array, rows: Array) -> Self:
         sample = numbers[rows].astype(float)
-        has_fractions = any((np.floor(part) < part).any() for part in (sample, numbers))
-        return cls(name, sample, has_fractions)
+        return cls(name, sample, any((np.floor(part) < part).any() for part in (sample, numbers)))
 
     @property
     def is_text(self) -> bool:
@@ -47,18 +46,21 @@ class Column(NamedTuple):
     def lies_within(self, low: float, high: float) -> bool:
         return not (self.is_text or ((self.sample < low) | (self.sample > high)).any())
 
-    def fraction_among(self, labels: list[str]) -> float:
-        """Of its cells, the fraction that are one of the labels."""
-        keys, cells = label_keys(tuple(labels)), Counter(map(str, self.sample.tolist()))
-        found = (n for cell, n in cells.items() if keys.intersection(keys_of(cell, True)))
-        return sum(found) / len(self.sample)
 
+class Truth:
+    """The different true answers in the first rows."""
 
-@lru_cache(1)
-def label_keys(labels: tuple[str, ...]) -> set[object]:
-    return {key for label in labels for key in keys_of(label, len(labels) <= 2)}
+    def __init__(self, labels: list[str]) -> None:
+        self.labels, self.is_binary, self.are_few = labels, len(labels) <= 2, len(labels) <= 20
+        # A few dirty cells do not make a column one of names.
+        self.are_numbers = 2 * sum(map(is_numeral, labels)) > len(labels)
+        self.is_discrete = all(isinstance(k, str) or k == int(k) for _, k in map(label_key, labels))
+        self._keys = {key for label in labels for key in keys_of(label, self.is_binary)}
 
+    def has(self, name: str) -> bool:
+        return not self._keys.isdisjoint(keys_of(name, self.is_binary))
 
-def are_numbers(labels: list[str]) -> bool:
-    """A few dirty cells do not make a column one of names."""
-    return 2 * sum(map(is_numeral, labels)) > len(labels)
+    def includes(self, column: Column, fraction: float = 0.51) -> bool:
+        """Whether at least this fraction of the column's cells are labels."""
+        cells = Counter(map(str, column.sample.tolist()))
+        return sum(cells[cell] for cell in filter(self.has, cells)) >= fraction * cells.total()

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from losskit.scoring.blocks import Wording
 from losskit.scoring.names import keys_of
-from losskit.tables.labels import fold, label_key, tidy
+from losskit.tables.labels import fold, tidy
 from losskit.tables.names import listed
 from losskit.tables.numerals import GAPS, is_numeral
 
@@ -22,7 +22,6 @@ class Classes:
         self,
         names: Sequence[str | None],
         from_one_column: bool = False,
-        positive: str | None = None,
         is_exact: bool = False,
         unproven: Sequence[str] = (),
     ) -> None:
@@ -34,22 +33,6 @@ class Classes:
         # The class of each label that was spelled another way.
         self.folded: dict[str, str] = {}
         self._index()
-        self.positive = 1 if from_one_column else self._positive_of_two(positive)
-
-    def _positive_of_two(self, label: str | None) -> int | None:
-        """By default the class that sorts last, as 1, true and yes do."""
-        if label is None:
-            return (
-                int(label_key(self.names[1]) >= label_key(self.names[0]))
-                if len(self) == 2
-                else None
-            )
-        if len(self) != 2 or (number := self.number(label)) < 0:
-            raise ValueError(
-                f"the positive class {label!r} must be one of two, but the classes are "
-                f"{listed(self.names)}"
-            )
-        return number
 
     def _index(self) -> None:
         self._exact = {name: n for n, name in enumerate(self._names)}

@@ -1,7 +1,7 @@
 """Score predicted classes, in memory that does not grow with the rows."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from functools import partial
 from itertools import chain
@@ -13,11 +13,13 @@ from losskit._cpu.launch import Array
 from losskit._numpy.categorical import cross_entropy_with_probs
 from losskit.scoring import calibration, distributions
 from losskit.scoring.blocks import Block, EvenSample, Wording, Worst, cache_sized, figures_of
+from losskit.scoring.candidates import Request
 from losskit.scoring.classes import Classes
 from losskit.scoring.confusion import MOST_CONFUSED_CLASSES, ratios
-from losskit.scoring.ranking import Ranking
+from losskit.scoring.ranking import Figures, Ranking
 from losskit.scoring.results import FLOOR, LOSS_STEP, ClassScores, OneClass, WrongRow
 from losskit.scoring.temperature import Rows, best_temperature
+from losskit.tables.labels import label_key
 from losskit.tables.names import listed
 
 _CONFIDENCE_BINS, _LOSS_BINS = 10, 800
@@ -28,33 +30,43 @@ _HIGHEST_LOSS = -math.log(FLOOR)
 
 
 def score_classes(
-    blocks: Iterable[Block], classes: Classes, are_logits: bool, wording: Wording, notes: list[str]
+    blocks: Iterable[Block], classes: Classes, request: Request, notes: list[str]
 ) -> ClassScores:
     """A second pass over `blocks` finds the temperature. They may add to `notes` as they go."""
-    stream = iter(blocks)
+    are_logits, wording, stream = request.logits, request.wording, iter(blocks)
+    positive = 1 if classes.from_one_column else _positive_of_two(classes, request.positive)
     first = next(stream)
     is_one_chance = classes.from_one_column and not are_logits
     in_percent = is_one_chance and distributions.are_percentages(first.predictions)
     unit = 100 if in_percent else 1
     by_class = partial(distributions.by_class, are_logits=are_logits, unit=unit)
-    tally = _Tally(classes, are_logits, wording)
-    with closing(Ranking(are_logits)) as ranking:
-        for block in cache_sized(chain([first], stream)):
-            tally.add(block, by_class(block.predictions))
-            if (positive := classes.positive) is not None:
-                scores = distributions.ranked(block.predictions, positive, are_logits, unit)
-                ranking.add(scores, block.labels == positive)
-        ranking_scores = ranking.scores()
 
     def rows() -> Iterator[tuple[Array, Array]]:
         return ((by_class(block.predictions), block.labels) for block in cache_sized(blocks))
 
-    if in_percent:
-        notes.append("The predictions are read as percentages.")
-    opening = first.predictions[:1000]
-    if are_logits and len(opening) > 1 and distributions.add_up(opening).all():
-        notes.append(f"These look like probabilities, not logits: leave out {wording.logits}?")
-    return tally.result(rows, *ranking_scores, notes)
+    tally = _Tally(classes, are_logits, wording)
+    with closing(Ranking(are_logits)) as ranking:
+        for block in cache_sized(chain([first], stream)):
+            tally.add(block, by_class(block.predictions))
+            if positive is not None:
+                scores = distributions.ranked(block.predictions, positive, are_logits, unit)
+                ranking.add(scores, block.labels == positive)
+        if in_percent:
+            notes.append("The predictions are read as percentages.")
+        opening = first.predictions[:1000]
+        if are_logits and len(opening) > 1 and distributions.add_up(opening).all():
+            notes.append(f"These look like probabilities, not logits: leave out {wording.logits}?")
+        return tally.result(rows, positive, ranking.start(), notes)
+
+
+def _positive_of_two(classes: Classes, label: str | None) -> int | None:
+    """By default the class that sorts last, as 1, true and yes do."""
+    names = classes.names
+    if label is None:
+        return int(label_key(names[1]) >= label_key(names[0])) if len(names) == 2 else None
+    if len(names) != 2 or (number := classes.number(label)) < 0:
+        raise ValueError(f"the positive class {label!r} must be one of two, not of {listed(names)}")
+    return number
 
 
 class _Tally:
@@ -116,11 +128,7 @@ class _Tally:
             raise ValueError(f"{wording.place(block.places[row])}: {fault}")
 
     def result(
-        self,
-        rows: Rows,
-        roc_auc: float | None,
-        average_precision: float | None,
-        notes: list[str],
+        self, rows: Rows, positive: int | None, ranking: Callable[[], Figures], notes: list[str]
     ) -> ClassScores:
         names, bins = self._classes.names, calibration.bins_of(self._by_confidence)
         count, right, loss, squares, brier = self._by_class.sum(axis=0).tolist()
@@ -135,6 +143,7 @@ class _Tally:
         temperature, tempered = best_temperature(
             self._sample.arrays(), None if is_complete else rows, self._are_logits
         )
+        roc_auc, average_precision = ranking()
         possible = count - self._impossible
         if self._renormalised:
             notes.append(f"Scaled {self._renormalised:,} row(s) to add up to exactly 1.")
@@ -159,7 +168,7 @@ class _Tally:
             # For two classes the custom is (p - y)^2 of one of them.
             brier_score=brier / count / (2 if len(names) == 2 else 1),
             accuracy=right / count,
-            positive=None if self._classes.positive is None else names[self._classes.positive],
+            positive=None if positive is None else names[positive],
             roc_auc=roc_auc,
             average_precision=average_precision,
             calibration_error=calibration.calibration_error(bins),

@@ -3,66 +3,52 @@
 The decision rests on the first rows. A later row that does not match raises, with its place.
 """
 
-from typing import NamedTuple
-
-from losskit.scoring.candidates import Column, Request, are_numbers
+from losskit.scoring.candidates import Column, Request, Truth
 from losskit.scoring.class_columns import class_columns
 from losskit.scoring.classes import Classes
-from losskit.scoring.single_column import (
-    MOST_NUMBERED_CLASSES,
-    answers,
-    holds_labels,
-    single_column,
-)
+from losskit.scoring.single_column import answers, holds_labels, single_column
 from losskit.scoring.spellings import Spellings, refuse_doubts, settled_by
 from losskit.tables.labels import Labels
 from losskit.tables.names import listed
+from losskit.tables.numerals import is_numeral
 
 
-class Choice(NamedTuple):
-    # Keys of the columns.
-    columns: list[int]
-    # What numbers the true labels. None for a task of numbers.
-    classes: Classes | Spellings | None
-    note: str
-
-
-def choose(columns: dict[int, Column], truth: Labels, request: Request) -> Choice:
-    """`truth` holds the first rows' labels, as written."""
-    wording, settled = request.wording, settled_by(request.spellings, truth)
-    labels = settled.labels.present() or truth.present()
-
-    def choice(keys: list[int], classes: Classes | Spellings | None, kind: str) -> Choice:
-        names = listed([columns[key].name for key in keys], 8)
-        return Choice(keys, classes, f"Scored {names} as {kind}.")
-
-    if request.task == "regression":
-        columns = {key: column for key, column in columns.items() if not column.is_text}
-        if request.logits or request.positive is not None:
-            raise ValueError(f"{wording.logits} and {wording.positive} are for classes")
-        return choice([single_column(columns, labels, request)], None, "predicted numbers")
-    kind, is_exact = "logits" if request.logits else "probabilities", request.spellings == "keep"
-    group, unproven = class_columns(columns, labels, request) or ({}, [])
-    if not group and request.is_chosen and len(columns) > 1:
+def choose(
+    columns: dict[int, Column], written: Labels, request: Request
+) -> tuple[list[int], Classes | Spellings | None, str]:
+    """The columns' keys, what numbers the labels (None for a task of numbers), and a note."""
+    wording, settled = request.wording, settled_by(request.spellings, written)
+    truth, is_exact = (
+        Truth(settled.labels.present() or written.present()),
+        request.spellings == "keep",
+    )
+    kind = "logits" if request.logits else "probabilities"
+    is_regression = request.task == "regression"
+    group = {} if is_regression else class_columns(columns, truth, request)
+    if not (group or is_regression) and request.is_chosen and len(columns) > 1:
         group = {key: column.name for key, column in columns.items()}
-    if len(group) > 1:
-        classes = Classes([*group.values()], False, request.positive, is_exact, unproven)
-        return choice(list(group), classes, kind)
+    keys = list(group) or [single_column(columns, truth, request)]
+    column, note = columns[keys[0]], f"Scored {listed([columns[key].name for key in keys], 8)} as"
+    if len(keys) > 1:
+        # Logits have no sum to check, so any column with a bare name might be one.
+        is_doubtful = request.logits and not request.is_chosen and group[keys[0]] == column.name
+        unproven = [name for name in group.values() if is_doubtful and not is_numeral(name)]
+        return keys, Classes([*group.values()], False, is_exact, unproven), f"{note} {kind}."
 
     # No columns show which spellings the model tells apart. Amounts may be written either way.
-    if not are_numbers(labels) or len(labels) <= MOST_NUMBERED_CLASSES:
+    if not is_regression and (truth.are_few or not truth.are_numbers):
         refuse_doubts(settled, wording)
-    column = columns[key := next(iter(group)) if group else single_column(columns, labels, request)]
-    if not group and holds_labels(column, labels, request):
-        if request.logits or request.positive is not None:
-            raise ValueError(
-                f"{column.name!r} holds labels: leave out {wording.logits} and {wording.positive}"
-            )
+    are_labels = not (group or is_regression) and holds_labels(column, truth, request)
+    if (is_regression or are_labels) and (request.logits or request.positive is not None):
+        raise ValueError(f"{wording.logits} and {wording.positive} are for classes' probabilities")
+    if are_labels:
         is_guess = not (column.is_text or request.task or is_exact)
         hint = f" (for numbers, pass {wording.regression})" * is_guess
-        return choice([key], Spellings(are_whole=is_guess), f"predicted labels{hint}")
-    positive = group.get(key) if request.positive is None else request.positive
-    names = answers(column, labels, request) if positive is None else [None, positive]
+        return keys, Spellings(are_whole=is_guess), f"{note} predicted labels{hint}."
+    positive = group.get(keys[0]) if request.positive is None else request.positive
+    names = (
+        None if is_regression else [None, positive] if positive else answers(column, truth, request)
+    )
     if names is None:
-        return choice([key], None, "predicted numbers")
-    return choice([key], Classes(names, True, None, is_exact), f"{kind} of {names[1]!r}")
+        return keys, None, f"{note} predicted numbers."
+    return keys, Classes(names, True, is_exact), f"{note} {kind} of {names[1]!r}."

@@ -6,7 +6,7 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
-from typing import IO
+from typing import IO, Any
 
 from losskit.scoring.blocks import Block
 from losskit.scoring.classes import Classes
@@ -37,15 +37,16 @@ def _score(reader: Reader, blocks: Iterator[Block]) -> Scores:
         return score_labels(blocks, classes, request, notes, reader.note_missing_targets)
     with SpooledTemporaryFile(_SPOOLED_IN_MEMORY) as spool:
         replayable = _Replayable(blocks, spool)
-        return score_classes(replayable, classes, request.logits, request.wording, notes)
+        return score_classes(replayable, classes, request, notes)
 
 
 def _naming_files(scores: Scores, reader: Reader) -> Scores:
     if isinstance(scores, LabelScores):
         return scores
-    for n, row in enumerate(scores.worst_rows):
+    rows: list[Any] = scores.worst_rows
+    for n, row in enumerate(rows):
         path, line = reader.locate(row.place)
-        scores.worst_rows[n] = replace(row, place=line, file=str(path))  # type: ignore[call-overload]
+        rows[n] = replace(row, place=line, file=str(path))
     if not isinstance(scores, ClassScores):
         return scores
     found = [*map(reader.locate, scores.impossible_places)]

@@ -4,14 +4,18 @@ Each row becomes one int64 key that sorts like its score, with its label in the 
 sort is then enough, which is several times quicker than an argsort.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from tempfile import TemporaryFile
-from typing import IO
+from typing import IO, TypeAlias
 
 import numpy as np
 
 from losskit._cpu.launch import Array
+from losskit._cpu.threads import team_for
+
+# ROC AUC and average precision.
+Figures: TypeAlias = tuple[float | None, float | None]
 
 # More keys than this go to temporary files, split by value into up to `_PARTS` parts.
 _KEYS_IN_MEMORY, _PARTS = 1 << 21, 32
@@ -22,7 +26,7 @@ _CHUNK = 1 << 16
 _LARGEST_LOGIT, _LOGIT_SCALE = 1e150, 2.0**-500
 
 
-def ranking_scores(logits: Array, is_positive: Array) -> tuple[float | None, float | None]:
+def ranking_scores(logits: Array, is_positive: Array) -> Figures:
     """ROC AUC and average precision, for any scores that are higher for the positive class."""
     with closing(Ranking(are_logits=True)) as ranking:
         ranking.add(logits, is_positive)
@@ -32,6 +36,8 @@ def ranking_scores(logits: Array, is_positive: Array) -> tuple[float | None, flo
 class Ranking:
     def __init__(self, are_logits: bool) -> None:
         self._are_logits, self._keys, self._positives = are_logits, _Keys(_KEYS_IN_MEMORY), 0
+        self._stack = ExitStack()
+        self._stack.callback(self._keys.close)
 
     def add(self, scores: Array, is_positive: Array) -> None:
         """`scores` hold no NaN. Unless they are logits, they are probabilities."""
@@ -47,7 +53,7 @@ class Ranking:
         self._positives += int(np.count_nonzero(is_positive))
         self._keys.add(keys)
 
-    def scores(self) -> tuple[float | None, float | None]:
+    def scores(self) -> Figures:
         """ROC AUC needs rows of both classes, and average precision a positive row."""
         if not (positives := self._positives):
             return None, None
@@ -56,8 +62,16 @@ class Ranking:
         area = sums.ordered_pairs / (positives * negatives) if negatives else None
         return area, sums.precisions / positives
 
+    def start(self) -> Callable[[], Figures]:
+        """A function that gives the scores. Many rows are meanwhile sorted on another thread."""
+        if self._keys.count <= _CHUNK or team_for(16 * self._keys.count)[1] == 1:
+            return self.scores
+        from concurrent.futures import ThreadPoolExecutor
+
+        return self._stack.enter_context(ThreadPoolExecutor(1)).submit(self.scores).result
+
     def close(self) -> None:
-        self._keys.close()
+        self._stack.close()
 
 
 class _Sums:

@@ -13,15 +13,15 @@ from duckdb import DuckDBPyConnection
 
 from losskit._cpu.launch import Array
 from losskit.scoring.blocks import Block, Wording
-from losskit.scoring.candidates import Column, Request, are_numbers
+from losskit.scoring.candidates import Column, Request
 from losskit.scoring.classes import MISSING, UNKNOWN, Classes
 from losskit.scoring.columns import choose
 from losskit.scoring.spellings import Spellings
 from losskit.tables.dialect import Dialect, unit_of
-from losskit.tables.labels import Labels, label_key
+from losskit.tables.labels import Labels, label_key, missing_spellings
 from losskit.tables.names import listed
 from losskit.tables.notes import merged
-from losskit.tables.numerals import GAPS, NUMERIC_GAPS
+from losskit.tables.numerals import is_numeral
 from losskit.tables.pieces import Piece, Wanted, pieces_of
 from losskit.tables.reading import connect
 from losskit.tables.roles import chosen_columns
@@ -77,7 +77,7 @@ class Reader:
             raise ValueError(f"{table.path}: {error}") from None
         self.notes, self._table_notes = [note], list[str]()
 
-        usual = NUMERIC_GAPS if are_numbers(labels) else GAPS
+        usual = missing_spellings(labels)
         self._missing = frozenset() if self.request.spellings == "keep" else usual
         self._stated_missing = {*map(label_key, table.stated_missing)}
         # The class of each spelling so far.
@@ -150,11 +150,12 @@ class Reader:
         )
         for key in sorted(keys - chosen_columns(first, choices.drop)):
             name, numbers = first.names[key], np.concatenate([t.numbers(key) for t in tables])
-            if 2 * np.sum(numbers < np.inf) > np.sum(numbers == np.inf) or len(chosen) > 1:
-                columns[key] = Column.of_numbers(name, numbers, rows)
-            else:
+            columns[key] = Column.of_numbers(name, numbers, rows)
+            if 2 * np.sum(numbers < np.inf) <= np.sum(numbers == np.inf) and len(chosen) < 2:
                 cells = np.array([cell for table in tables for cell in table.texts(key)], object)
-                columns[key] = Column(name, cells[rows])
+                # 1,234 is no label, but a number that waits for --decimal.
+                if 2 * sum(map(is_numeral, cells[rows])) <= len(rows):
+                    columns[key] = Column(name, cells[rows])
         return columns
 
     def blocks(self) -> Generator[Block, None, None]:

@@ -232,12 +232,16 @@ def pieces_of(
     dialect: Dialect,
     expected: Collection[str],
     keep_empty: bool = False,
+    shrink: int = 1,
 ) -> Generator[Piece, None, None]:
-    """The pieces may be read in any order. To carry readings forward, they are read here."""
+    """The pieces may be read in any order. To carry readings forward, they are read here.
+
+    `shrink` divides their size, for a caller that needs much memory for each row.
+    """
     files, first = distinct_files(paths), None
     for index, path in enumerate(files):
         carrier, columns = Carrier(dialect, expected, is_streamed=True), None
-        with closing(_pieces_of_file(path, dialect, expected)) as pieces:
+        with closing(_pieces_of_file(path, dialect, expected, shrink)) as pieces:
             for piece in pieces:
                 first = first or (column_names(piece.names), piece.separator)
                 if piece.is_first and len(files) > 1:
@@ -255,18 +259,23 @@ def pieces_of(
 
 
 def _pieces_of_file(
-    path: Path, dialect: Dialect, expected: Collection[str]
+    path: Path, dialect: Dialect, expected: Collection[str], shrink: int
 ) -> Generator[Piece, None, None]:
     with naming(path):
         yield from (
-            _parquet_pieces(path) if is_parquet(path) else _text_pieces(path, dialect, expected)
+            _parquet_pieces(path, shrink)
+            if is_parquet(path)
+            else _text_pieces(path, dialect, expected, shrink)
         )
 
 
-def _text_pieces(path: Path, dialect: Dialect, expected: Collection[str]) -> Iterator[Piece]:
+def _text_pieces(
+    path: Path, dialect: Dialect, expected: Collection[str], shrink: int
+) -> Iterator[Piece]:
     with sources.opened_table(path, dialect, expected) as (text, layout, head):
         line = layout.first_line
-        for runs, is_last in _grouped(chain([head], iter(partial(text.read, _RUN_CHARACTERS), ""))):
+        rest = iter(partial(text.read, _RUN_CHARACTERS), "")
+        for runs, is_last in _grouped(chain([head], rest), _RUNS_IN_PIECE // shrink):
             if is_compressed(path):
                 limits.check_bytes(text.projected(text.characters), limits.MOST_BYTES)
             count = sum(run.count("\n") for run in runs) + (runs[-1][-1] != "\n")
@@ -274,25 +283,26 @@ def _text_pieces(path: Path, dialect: Dialect, expected: Collection[str]) -> Ite
             yield _Text(path, is_first, is_last, layout, runs, range(line, line := line + count))
 
 
-def _parquet_pieces(path: Path) -> Iterator[Piece]:
+def _parquet_pieces(path: Path, shrink: int) -> Iterator[Piece]:
     with connect() as database:
         stored = sources.stored_parquet(database, path)
         names, rows = stored.columns, len(stored)
     limits.check_cells(1, len(names))
     end = max(_END_CELLS // len(names), 100)
-    cuts = [*range(end, rows - end, _PIECE_CELLS // len(names)), rows - end] * (rows > 2 * end)
+    step = _PIECE_CELLS // (shrink * len(names))
+    cuts = [*range(end, rows - end, step), rows - end] * (rows > 2 * end)
     for start, stop in pairwise([0, *cuts, rows]):
         yield _Parquet(path, start == 0, stop == rows, names, range(start, stop))
 
 
-def _grouped(runs: Iterator[str]) -> Iterator[tuple[list[str], bool]]:
+def _grouped(runs: Iterator[str], runs_in_piece: int) -> Iterator[tuple[list[str], bool]]:
     """Each piece's runs, and whether it is the last. That one gets at least a whole run."""
     waiting, size = deque[str](), 1
     for run in runs:
         waiting.append(run)
         if len(waiting) == size + 2:
             yield [waiting.popleft() for _ in range(size)], False
-            size = _RUNS_IN_PIECE
+            size = runs_in_piece
     if len(waiting) > 2:
         yield [waiting.popleft() for _ in range(len(waiting) - 2)], False
     yield list(waiting), True
