@@ -26,6 +26,8 @@ def models(tmp_path_factory):
         "categories": ["--target", "piece", "--columns", "colour"],
     }.items():
         run("train", data, *options, "--holdout", "0", "--epochs", "5", "-o", folder / name)
+        # So that no later run tells of compiling.
+        run("predict", folder / name, data)
     return folder
 
 
