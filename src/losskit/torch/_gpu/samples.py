@@ -3,7 +3,7 @@
 A sample has the real call's types, options and kind of layout, and about its number of classes.
 """
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -89,7 +89,7 @@ def _class_shape(classes: int, inner: int) -> tuple[int, ...]:
 
 def _variant(name: str, loss: Loss, tensors: Tensors, shapes: Sequence[Any]) -> Variant:
     # Options count only as on or off, since a schedule may change their values at every step.
-    details: Hashable = (
+    details = (
         loss.reduction,
         *(option is None for option in _rules.kernel_options(loss)[0]),
         precision_of(loss, tensors[0].dtype, tensors[1].dtype),

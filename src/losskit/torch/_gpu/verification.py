@@ -5,7 +5,7 @@ of call.
 """
 
 import warnings
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple, TypeAlias
 
@@ -26,7 +26,7 @@ _NEGLIGIBLE = 1e-14
 class Variant(NamedTuple):
     name: str
     device: torch.device
-    details: Hashable
+    details: tuple[object, ...]
 
 
 _is_sound: dict[Variant, bool] = {}
