@@ -120,7 +120,7 @@ def compare(
 
     def final_scores(entry: tuple[str, str]) -> Scores | None:
         middle = _middle(runs[entry])
-        return scores(crossed[entry] or [middle and _answers(middle.network, dataset)])
+        return scores(crossed[entry] or [_answers(middle.network, dataset) if middle else None])
 
     name, sign = ("accuracy", 1) if target.classes else ("rmse", -1)
     constant = constant_answers(dataset, judged.truth).measures()

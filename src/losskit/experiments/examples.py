@@ -7,8 +7,8 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
+from losskit.tables.dialect import Dialect
 from losskit.tables.reading import read_table
-from losskit.tables.sources import Dialect
 from losskit.tables.table import Table
 
 _Rows = Iterator[tuple[object, ...]]
