@@ -33,7 +33,7 @@ def class_columns(columns: dict[int, Column], truth: Truth, request: Request) ->
         is_evident = len(seen) > 1 and (not truth.are_numbers or len(members) == len(columns))
         is_likely = is_named or not any(affixes) or (is_soft and (adds_up or is_evident))
         is_chosen = request.is_chosen and len(group) > 1
-        if is_chosen or (is_likely and (adds_up or 2 * len(seen) >= len(truth.labels))):
+        if is_chosen or (is_likely and 2 * len(seen) >= len(truth.labels)):
             rank = is_soft, len(seen), adds_up != request.logits, is_named
             ranked.append((rank, {key: group[key] for key in members}))
     top, best = max(ranked, key=lambda entry: entry[0], default=(None, {}))
@@ -54,10 +54,11 @@ def _members(
 ) -> list[int]:
     """Tell classes that do not occur from other columns."""
     keys, is_bare = list(group), group[seen[0]] == columns[seen[0]].name
-    if not (are_logits or is_bare) and _add_up(columns, keys):
-        return keys
-    if not are_logits and _add_up(columns, run := _nearest_to_one(columns, keys, seen)):
-        return run
+    if not are_logits:
+        if not is_bare and _add_up(columns, keys):
+            return keys
+        if _add_up(columns, run := _nearest_to_one(columns, keys, seen)):
+            return run
     if all(is_numeral(group[key]) for key in seen):
         return [key for key in keys if is_numeral(group[key])]
 

@@ -29,7 +29,9 @@ def single_column(columns: dict[int, Column], truth: Truth, request: Request) ->
     if len(found) == 1:
         return found[0]
     names = listed([columns[key].name for key in found or columns], 12) or "the other columns"
-    fault = f"it is not clear which of {names} to score"
+    fault = (
+        f"it is not clear which of {names} to score" if found else f"no prediction is in {names}"
+    )
     if not truth.are_numbers:
         fault = f"the label {truth.labels[0][:80]!r} has no column among {names}"
     hint = f"name each class's column after its label, or choose with {request.wording.columns}"
@@ -38,7 +40,7 @@ def single_column(columns: dict[int, Column], truth: Truth, request: Request) ->
 
 def holds_labels(column: Column, truth: Truth, request: Request) -> bool:
     if column.is_text or request.logits or request.positive is not None:
-        return column.is_text and (truth.is_discrete or bool(request.task or request.spellings))
+        return column.is_text and (truth.is_discrete or request.task is not None)
     if truth.is_binary and (column.lies_within(0, 1) or are_percentages(column.sample)):
         are_digits = all(label_key(label)[1] in (0, 1) for label in truth.labels)
         return column.is_hard and (are_digits or truth.includes(column, 1))
