@@ -66,6 +66,11 @@ def test_names_that_never_recur_make_no_second_header(tmp_path, rows):
     assert len(read(saved(tmp_path, [["name", "piece"], *names]))) == rows
 
 
+def test_a_first_row_with_a_time_is_data(tmp_path):
+    rows = [[f"12:{n:02}", "warming up" if n == 0 else n] for n in range(30)]
+    assert len(read(saved(tmp_path, [["time", "piece"], *rows]))) == 30
+
+
 def test_a_survey_with_check_boxes(tmp_path):
     answers = [
         [n, "Java" * (n % 2), "C" * (n % 3 > 0), row[2], row[3]] for n, row in enumerate(ROWS)

@@ -41,4 +41,7 @@ def _oddness(cell: str, column: list[str], gaps: frozenset[str]) -> int:
     if 2 * sum(map(is_numeral, some)) > len(some):
         # 1.5x is a mistyped number, and - is either no unit or a missing value.
         return 0 if cell.lstrip("+-")[:1].isdigit() else 1 if cell == "-" else 2
+    if cell[:1].isdigit() and all(other[:1].isdigit() for other in some):
+        # A date or a time, like those below it.
+        return -2
     return int(counts.total() >= _FEWEST_LABELS and 5 * len(counts) <= counts.total())
