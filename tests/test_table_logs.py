@@ -181,6 +181,13 @@ def test_bare_pieces_of_a_later_file_have_the_first_files_columns(tmp_path, smal
     assert [cells.tolist() for cells in bare.texts] == [[row[n] for row in rows] for n in (1, 3)]
 
 
+def test_an_underscore_makes_no_bare_number(tmp_path, small_pieces):
+    path = saved(tmp_path, [HEADER, *[["1", "1_2", "a", "b"]] * 2000])
+    _, middle, *_ = pieces.pieces_of(path, Dialect(), ["piece"])
+    assert middle.bare(connect(), pieces.Wanted([1], ".", None, [])) is None
+    assert (middle.bare(connect(), pieces.Wanted([0], ".", None, [])).numbers == 1).all()
+
+
 def test_repeated_column_names(tmp_path):
     path = saved(tmp_path, [["x", "x", "x (1)", "piece"], *ROWS])
     assert read(path).names == ["x (2)", "x (3)", "x (1)", "piece"]
@@ -254,7 +261,14 @@ def test_other_logs_of_changes(tmp_path):
         ["switch", *HEADER],
         *(["" if n % 9 else n % 2, *row] for n, row in enumerate(LONG[1:])),
     ]
-    for rows in (dated, switched):
+    quick = [
+        ["time", "x", "piece"],
+        *(
+            [n / 50, row[0], ""] if n % 9 else [n / 50, "", row[0]]
+            for n, row in enumerate(LONG[1:])
+        ),
+    ]
+    for rows in (dated, switched, quick):
         with pytest.raises(ValueError, match="--no-carry-forward"):
             read(path := saved(tmp_path, rows))
         assert len(read(path, carry_forward=False)) == 900

@@ -13,20 +13,19 @@ from losskit.tables.table import Table
 
 
 def table(
-    data: Sequence[Path] | Path | None,
+    data: Sequence[Path] | None,
     example: str | None,
-    form: Dialect,
+    dialect: Dialect,
     expected: Collection[str],
-    keep_empty: bool = False,
 ) -> Table:
     if data and example is None:
-        return read_table(data, form, expected, keep_empty)
+        return read_table(data, dialect, expected)
     if data or example is None:
         raise ValueError("give either a DATA file or an example, such as --example game-pieces")
     return example_table(example)
 
 
-def target(given: str | None, data: Sequence[Path] | Path | None) -> str:
+def target(given: str | None, data: Sequence[Path] | None) -> str:
     if given is None and data:
         raise ValueError(
             "say which column holds the true answers with --target: a name, a number, or 'last'"

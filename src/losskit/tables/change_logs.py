@@ -14,6 +14,8 @@ from losskit.tables.table import Table
 
 _CLOCK_NAME = re.compile(r"(?i)time|stamp|millis|micros|^(t|ts|sec|seconds|ms|us)\b")
 _FEWEST_ROWS = 20
+# Two signals that take turns are each empty in about half of the rows.
+_SPARSE = 0.45
 # A target with more whole numbers than this is a measurement, not a state.
 _MOST_STATES = 20
 # Readings in random order escape this many expected repeats about once in 100,000 times.
@@ -84,11 +86,17 @@ class Carrier:
         inputs, targets = self._columns(table)
         # Only the inputs matter, and a streaming command knows which they are.
         columns = inputs if inputs or self._is_streamed else {*range(len(table.names))} - targets
-        is_data = table.filled_cells > 0
-        rows = table.kept[is_data]
+        rows = table.kept[table.filled_cells > 0]
         empty = {n: cells.is_empty(n)[rows] for n in sorted(columns)}
         signals = {n: is_empty for n, is_empty in empty.items() if not is_empty.all()}
-        if not (sparse := [n for n, is_empty in signals.items() if is_empty.mean() >= 0.45]):
+        # A quick input fills most rows, and may still be empty wherever the target is written.
+        subsets = [np.full(len(rows), True), *(~cells.is_empty(n)[rows] for n in targets)]
+        sparse = [
+            n
+            for n, is_empty in signals.items()
+            if any(is_empty[subset].sum() > _SPARSE * subset.sum() for subset in subsets)
+        ]
+        if not sparse:
             return
         clocks = [n for n, name in enumerate(table.names) if _is_clock(name, cells, n, rows)]
         is_mostly_empty = 2 * len(sparse) >= len(signals.keys() - clocks)

@@ -54,8 +54,8 @@ def is_ambiguous(cell: str) -> bool:
     return re.fullmatch(_AMBIGUOUS, re.sub(_DECORATION, "", cell.strip())) is not None
 
 
-def number_sql(column: str, mark: Mark, assume_point: bool, gaps: Iterable[str]) -> str:
-    """SQL for a text column's numbers: NaN for one of `gaps`, and infinity for anything else.
+def number_sql(column: str, mark: Mark, assume_point: bool, missing: Iterable[str]) -> str:
+    """SQL for a text column's numbers: NaN for one of `missing`, and infinity for anything else.
 
     `assume_point` reads 1.234 as Python does, whatever the mark.
     """
@@ -69,8 +69,8 @@ def number_sql(column: str, mark: Mark, assume_point: bool, gaps: Iterable[str])
     if mark == ",":
         swapped = f"replace({column}, ',', '.')"
         cases.append(f"{_is_plain(swapped)} AND NOT contains({column}, '.') THEN {swapped}::DOUBLE")
-    gap = quoted(f"(?i)[{_SPACES}]*({'|'.join(map(re.escape, sorted(gaps)))})[{_SPACES}]*")
-    cases.append(f"{column} IS NULL OR regexp_full_match({column}, {gap}) THEN 'nan'::DOUBLE")
+    spelling = quoted(f"(?i)[{_SPACES}]*({'|'.join(map(re.escape, sorted(missing)))})[{_SPACES}]*")
+    cases.append(f"{column} IS NULL OR regexp_full_match({column}, {spelling}) THEN 'nan'::DOUBLE")
     # Words, dates and times skip the slow tests below.
     cases.append(f"regexp_matches({column}, '(?i)[a-df-z:/]|\\d-\\d') THEN 'inf'::DOUBLE")
     if mark == "?":

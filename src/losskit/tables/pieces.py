@@ -5,12 +5,13 @@ bare numbers and known labels, which is many times quicker.
 """
 
 import io
+import re
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Collection, Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain, pairwise
 from pathlib import Path
 from typing import NamedTuple
@@ -36,6 +37,7 @@ from losskit.tables.tidying import tidied
 # The first and last pieces are about a run long. Those between hold many runs.
 _RUN_CHARACTERS, _RUNS_IN_PIECE = 1 << 18, 32
 _END_CELLS, _PIECE_CELLS = 1 << 15, 1 << 21
+_DIGITS_AND_UNDERSCORE = re.compile(r"_(?<=\d_)\d")
 
 
 class Wanted(NamedTuple):
@@ -176,8 +178,13 @@ class _Text(Piece):
         found = records(lines, self.separator, self.lines.start)
         return np.array([record.line for record in found if record.cells], np.int64)
 
+    @cached_property
+    def _has_underscores(self) -> bool:
+        """DuckDB's reader would take 1_2 for 12."""
+        return any("_" in run and _DIGITS_AND_UNDERSCORE.search(run) for run in self.runs)
+
     def _number(self, column: int, wanted: Wanted) -> str:
-        if column in wanted.texts:
+        if column in wanted.texts or self._has_underscores:
             return plain_number_sql(f"c{column}", wanted.mark)
         return super()._number(column, wanted)
 
@@ -190,7 +197,8 @@ class _Text(Piece):
         # Where no label gives a subtotal away, only its word does.
         if wanted.label_column is None and any("total" in run.lower() for run in self.runs):
             return []
-        numbers, width = {*wanted.numbers} - {*wanted.texts}, self.layout.width
+        numbers = set() if self._has_underscores else {*wanted.numbers} - {*wanted.texts}
+        width = self.layout.width
         types = ["DOUBLE" if n in numbers else "VARCHAR" for n in range(width)]
         # Nothing may follow the last column.
         padding = [f"coalesce(trim(c{n}), '') <> ''" for n in range(len(self.names), width)]
@@ -239,6 +247,9 @@ def pieces_of(
     `shrink` divides their size, for a caller that needs much memory for each row.
     """
     files, first = distinct_files(paths), None
+    if dialect.carry_forward:
+        # Carried readings are held as Python strings, which take many times the memory.
+        shrink = max(shrink, 8)
     for index, path in enumerate(files):
         carrier, columns = Carrier(dialect, expected, is_streamed=True), None
         with closing(_pieces_of_file(path, dialect, expected, shrink)) as pieces:
@@ -275,7 +286,7 @@ def _text_pieces(
     with sources.opened_table(path, dialect, expected) as (text, layout, head):
         line = layout.first_line
         rest = iter(partial(text.read, _RUN_CHARACTERS), "")
-        for runs, is_last in _grouped(chain([head], rest), _RUNS_IN_PIECE // shrink):
+        for runs, is_last in _grouped(chain([head], rest), max(_RUNS_IN_PIECE // shrink, 1)):
             if is_compressed(path):
                 limits.check_bytes(text.projected(text.characters), limits.MOST_BYTES)
             count = sum(run.count("\n") for run in runs) + (runs[-1][-1] != "\n")

@@ -15,15 +15,15 @@ _ROWS_TO_COMPARE, _FEWEST_LABELS = 60, 10
 
 def second_headers(rows: list[Record], missing: Collection[str]) -> list[Record]:
     """Those of the first `rows` that describe the columns."""
-    gaps, found = NUMERIC_GAPS - {"-"} | {*map(fold, missing)}, list[Record]()
+    blanks, found = NUMERIC_GAPS - {"-"} | {*map(fold, missing)}, list[Record]()
     # A row with a number in it is data.
     wordy = [*takewhile(lambda row: not any(map(is_numeral, row.cells)), rows[:_MOST_ROWS])]
     for row in wordy:
         below = [other.cells for other in rows[len(wordy) :] if other.cells != row.cells]
         votes = [
-            _oddness(fold(cell), [c for other in below for c in other[n : n + 1]], gaps)
+            _oddness(fold(cell), [c for other in below for c in other[n : n + 1]], blanks)
             for n, cell in enumerate(row.cells)
-            if fold(cell) not in gaps
+            if fold(cell) not in blanks
         ]
         if sum(votes) < 2:
             break
@@ -31,9 +31,9 @@ def second_headers(rows: list[Record], missing: Collection[str]) -> list[Record]
     return found
 
 
-def _oddness(cell: str, column: list[str], gaps: frozenset[str]) -> int:
+def _oddness(cell: str, column: list[str], blanks: frozenset[str]) -> int:
     """How strongly a word speaks against its row being data. One rare label is not enough."""
-    counts = Counter(other for other in map(fold, column) if other not in gaps)
+    counts = Counter(other for other in map(fold, column) if other not in blanks)
     if cell in counts:
         # A survey heads the column of a check box with the one answer that it can hold.
         return -2 if len(counts) > 1 else 0

@@ -121,8 +121,8 @@ class Table:
         if column not in self._labels:
             numbers = self.numbers(column)
             numeric = np.isfinite(numbers).any() and not np.isinf(numbers).any()
-            gaps = (NUMERIC_GAPS if numeric else GAPS) | self.stated_missing
-            self._labels[column] = Labels.of(self.texts(column), gaps)
+            missing = (NUMERIC_GAPS if numeric else GAPS) | self.stated_missing
+            self._labels[column] = Labels.of(self.texts(column), missing)
         return self._labels[column]
 
     def matches(self, column: int, pattern: str) -> Array:
