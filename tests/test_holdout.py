@@ -144,6 +144,14 @@ def test_stretches_are_whole_and_buffered_also_for_stopping(tmp_path):
     assert "border on" in " ".join(once.notes)
 
 
+def test_a_lone_event_is_trained_on_even_where_stopping_would_take_it(tmp_path):
+    inputs, labels = drifting_noise()
+    labels[300:325] = 2
+    dataset = dataset_of(written(tmp_path, inputs, labels))
+    assert dataset.validation[[290, 330]].all()
+    assert not dataset.validation[300:325].any()
+
+
 def test_a_shuffled_log_is_put_in_order_by_its_time(tmp_path):
     inputs, labels = drifting_noise()
     order = np.random.default_rng(0).permutation(1000)

@@ -62,7 +62,8 @@ class Result:
 
     @property
     def diverged(self) -> int:
-        return sum(run.final is None for run in self.runs)
+        """The runs of the race that did, or else 1 if a fold's run did."""
+        return sum(run.final is None for run in self.runs) or int(self.scores is None)
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ _FOLDS = 5
 # Cross-validation is for tables with few independent parts: rows, groups or stretches.
 _MOST_ROWS_TO_FOLD, _MOST_GROUPS_TO_FOLD = 3000, 100
 # Unless the user asked for folds, a fold's network trains on at most this many rows.
-MOST_FOLD_ROWS = 20_000
+_MOST_FOLD_ROWS = 20_000
 _RARE_CLASS_ROWS = 10
 _TIME_WORDS = re.compile("date|datetime|time|timestamp|millis")
 
@@ -198,7 +198,7 @@ def _cross_validation(columns: Columns, split: Split, count: int | None) -> Cros
     if len(crossed) < 2:
         return None
     training_rows = len(rows) - len(rows) // len(crossed)
-    return crossed if count else replace(crossed, stride=1 + training_rows // MOST_FOLD_ROWS)
+    return crossed if count else replace(crossed, stride=1 + training_rows // _MOST_FOLD_ROWS)
 
 
 def _with_test(
@@ -248,11 +248,11 @@ def _use(role: Role, feature: Feature | None) -> ColumnUse:
     assert role.values is not None
     if isinstance(feature, Category):
         assert isinstance(role.values, Labels)
-        detail = listed([name or "(gap)" for name in feature.names])
+        detail = listed([name or "(missing)" for name in feature.names])
         if others := np.count_nonzero(role.values.counts()) - feature.width:
             detail += f"; {others:,} rare ones count as unseen"
         return ColumnUse(role.name, "category", detail)
     detail = f"{feature.low:.6g} to {feature.high:.6g}"
-    if gaps := np.count_nonzero(np.isnan(np.asarray(role.values))):
-        detail += f"; {gaps:,} gap(s) filled with {feature.fill:.6g}"
+    if missing := np.count_nonzero(np.isnan(np.asarray(role.values))):
+        detail += f"; {missing:,} missing value(s) filled with {feature.fill:.6g}"
     return ColumnUse(role.name, "number", detail)

@@ -62,16 +62,23 @@ class Columns:
             target = Target(self.target_name, self.truth.names)
         else:
             target = Target.for_numbers(self.target_name, self.truth[training])
-        validation = np.zeros(len(training), bool)
-        if len(self.truth) >= FEWEST_ROWS_TO_SPLIT:
-            validation = splitter.validation(training, _VALIDATION_FRACTION)
-            validation &= not validation.all()
+        validation = self._validation(training, splitter)
         holdout = self.part(features, held) if len(held) else None
         return Fold(features, target, self.part(features, training), holdout, validation)
 
     def part(self, features: tuple[Feature, ...], rows: Array) -> Part:
         truth = self.truth.codes if isinstance(self.truth, Labels) else self.truth
         return Part(encode(features, [*self.inputs.values()], rows), truth[rows])
+
+    def _validation(self, training: Array, splitter: Splitter) -> Array:
+        if len(self.truth) < FEWEST_ROWS_TO_SPLIT:
+            return np.zeros(len(training), bool)
+        aside = splitter.validation(training, _VALIDATION_FRACTION)
+        # A stretch or a group may hold most of a rare class, which has to be trained on.
+        strata = self.truth.codes[training] if isinstance(self.truth, Labels) else aside * 0
+        is_mostly_aside = 2 * np.bincount(strata, aside) > np.bincount(strata)
+        kept: Array = aside & ~is_mostly_aside[strata]
+        return kept
 
 
 def _fit(name: str, values: Column) -> Feature:

@@ -4,6 +4,7 @@ Each takes row numbers and answers with an array that has an entry for each of t
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -117,20 +118,23 @@ class InStretches:
 
         They are at most half as many as the held-out rows.
         """
-        progress, ends = (
-            self._progress(np.arange(len(is_held))),
-            2 if is_fold else 2 * _STRETCHES_ASIDE,
-        )
+        progress, ends = self._whole_progress, 2 if is_fold else 2 * _STRETCHES_ASIDE
         held, width = np.sort(progress[is_held]), min(self.memory, is_held.mean() / (2 * ends))
         is_near = held.searchsorted(progress + width) > held.searchsorted(progress - width)
         return is_near & ~is_held
+
+    @cached_property
+    def _whole_progress(self) -> Array:
+        return self._progress(np.arange(len(self.times)))
 
     def _progress(self, rows: Array) -> Array:
         """How far through its recording each row lies, from 0 to below 1."""
         recordings = self.recordings[rows]
         keys = recordings * len(self.times) + self.times[rows]
         sizes = np.bincount(recordings)
-        earlier = np.sort(keys).searchsorted(keys) - (np.cumsum(sizes) - sizes)[recordings]
+        is_in_order = (keys[1:] > keys[:-1]).all()
+        ranks = np.arange(len(keys)) if is_in_order else np.sort(keys).searchsorted(keys)
+        earlier = ranks - (np.cumsum(sizes) - sizes)[recordings]
         progress: Array = earlier / sizes[recordings]
         return progress
 
@@ -156,11 +160,9 @@ class InGroups:
         return units.by_row(np.isin(np.arange(len(order)), order[: misses.argmin() + 1]))
 
     def validation(self, rows: Array, fraction: float) -> Array:
-        if self.count(rows) >= _FEWEST_GROUPS_TO_STOP_ON:
-            aside, strata = self.aside(rows, fraction), self.strata[rows]
-            if np.isin(strata[aside], strata[~aside]).all():
-                return aside
-        return self.within.validation(rows, fraction)
+        if self.count(rows) < _FEWEST_GROUPS_TO_STOP_ON:
+            return self.within.validation(rows, fraction)
+        return self.aside(rows, fraction)
 
     def folds(self, rows: Array, count: int) -> Array:
         """Groups are dealt out class by class, the largest first."""
