@@ -185,33 +185,19 @@ def test_kernels_leave_the_threads_subnormals_as_they_were():
     assert (lk.mae(np.full(1_000_000, 1e-40, np.float32), 0 * logits, reduction="none") > 0).all()
 
 
-INTERRUPTS = {
-    "importing": """
-        class Interrupt:
-            def find_spec(self, name, *_):
-                if name == "numba.core.decorators":
-                    sys.meta_path.remove(self)
-                    signal.raise_signal(signal.SIGINT)
-        sys.meta_path.insert(0, Interrupt())
-    """,
-    "compiling": """
-        import numba
-        class Interrupt:
-            def find_spec(self, name, *_):
-                if name == "numba.np.arraymath":
-                    sys.meta_path.remove(self)
-                    signal.raise_signal(signal.SIGINT)
-        sys.meta_path.insert(0, Interrupt())
-    """,
-}
-
-
-@pytest.mark.parametrize("moment", INTERRUPTS)
-def test_a_call_works_after_ctrl_c_in_the_first(moment, tmp_path):
+@pytest.mark.parametrize(
+    "module", ["numba.core.decorators", "numba.np.arraymath"], ids=["importing", "compiling"]
+)
+def test_a_call_works_after_ctrl_c_in_the_first(module, tmp_path):
     script = f"""
         import signal
         signal.signal(signal.SIGINT, signal.default_int_handler)
-        {INTERRUPTS[moment]}
+        class Interrupt:
+            def find_spec(self, name, *_):
+                if name == "{module}":
+                    sys.meta_path.remove(self)
+                    signal.raise_signal(signal.SIGINT)
+        sys.meta_path.insert(0, Interrupt())
         try:
             lk.mse([1.0], [3.0])
         except KeyboardInterrupt:
