@@ -5,6 +5,7 @@ import inspect
 import pickle
 import subprocess
 import sys
+import warnings
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
@@ -13,7 +14,6 @@ import torch
 import transformers
 from accelerate import Accelerator, cpu_offload
 from accelerate.state import AcceleratorState
-from peft import LoraConfig, get_peft_model
 from tokenizers import Tokenizer
 from tokenizers.models import WordLevel
 from tokenizers.pre_tokenizers import Whitespace
@@ -21,6 +21,11 @@ from torch.nn.functional import cross_entropy
 from torch.utils._pytree import tree_leaves
 
 from losskit.transformers import patch, unpatch
+
+with warnings.catch_warnings():
+    # The newest PEFT frowns on the oldest Transformers that losskit allows.
+    warnings.filterwarnings("ignore", "Support for Transformers", FutureWarning)
+    from peft import LoraConfig, get_peft_model
 
 # The logits outnumber every parameter, and the working memory holds only some of their rows.
 CLASSES, WIDTH, BATCH, LENGTH = 1009, 16, 4, 24
@@ -189,7 +194,9 @@ def test_evaluation(mode):
 @pytest.mark.parametrize("reentrant", [False, True])
 def test_gradient_checkpointing(reentrant):
     plain, patched = twins(use_cache=False)
-    patched.activation_checkpointing_enable({"use_reentrant": reentrant})
+    # Transformers 5.0 has only the older name.
+    enable = getattr(patched, "activation_checkpointing_enable", None)
+    (enable or patched.gradient_checkpointing_enable)({"use_reentrant": reentrant})
     assert_fused(plain, patched)
 
 
