@@ -255,3 +255,9 @@ def test_numbers(rows):
 def test_refusals(predictions, labels, options, message):
     with pytest.raises(ValueError, match=message):
         lk.score(predictions, labels, **options)
+
+
+def test_the_interval_where_a_series_takes_over():
+    chances = np.linspace(0.1, 0.9, 1001)
+    expected = stats.ttest_1samp(-np.log(chances), 0).confidence_interval()
+    assert lk.score(chances, [1] * 1001).log_loss_interval == approx(expected, rel=1e-12)

@@ -1,7 +1,7 @@
 """Score predicted classes, in memory that does not grow with the rows."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from functools import partial
 from itertools import chain
@@ -56,7 +56,7 @@ def score_classes(
         opening = first.predictions[:1000]
         if are_logits and len(opening) > 1 and distributions.add_up(opening).all():
             notes.append(f"These look like probabilities, not logits: leave out {wording.logits}?")
-        return tally.result(rows, positive, ranking.start(), notes)
+        return tally.result(rows, positive, ranking.scores(), notes)
 
 
 def _positive_of_two(classes: Classes, label: str | None) -> int | None:
@@ -128,7 +128,7 @@ class _Tally:
             raise ValueError(f"{wording.place(block.places[row])}: {fault}")
 
     def result(
-        self, rows: Rows, positive: int | None, ranking: Callable[[], Figures], notes: list[str]
+        self, rows: Rows, positive: int | None, ranking: Figures, notes: list[str]
     ) -> ClassScores:
         names, bins = self._classes.names, calibration.bins_of(self._by_confidence)
         count, right, loss, squares, brier = self._by_class.sum(axis=0).tolist()
@@ -143,7 +143,7 @@ class _Tally:
         temperature, tempered = best_temperature(
             self._sample.arrays(), None if is_complete else rows, self._are_logits
         )
-        roc_auc, average_precision = ranking()
+        roc_auc, average_precision = ranking
         possible = count - self._impossible
         if self._renormalised:
             notes.append(f"Scaled {self._renormalised:,} row(s) to add up to exactly 1.")
@@ -198,8 +198,22 @@ class _Tally:
 def _interval(count: int, mean: float, mean_square: float) -> tuple[float, float] | None:
     if count < 2 or not math.isfinite(mean_square):
         return None
-    from scipy.special import stdtrit
-
     error = math.sqrt(max(mean_square - mean * mean, 0) / (count - 1))
-    margin = float(stdtrit(count - 1, 0.975)) * error
+    margin = _student_quantile(count - 1) * error
     return max(mean - margin, 0.0), mean + margin
+
+
+def _student_quantile(freedom: int) -> float:
+    """At 97.5%. From 1,000 on, Fisher's series is within 2e-12, and spares importing SciPy."""
+    if freedom < 1000:
+        from scipy.special import stdtrit
+
+        return float(stdtrit(freedom, 0.975))
+    z = 1.959963984540054
+    terms = (
+        z,
+        (z**3 + z) / 4,
+        (5 * z**5 + 16 * z**3 + 3 * z) / 96,
+        (3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / 384,
+    )
+    return sum(term / freedom**power for power, term in enumerate(terms))

@@ -4,7 +4,7 @@ Each row becomes one int64 key that sorts like its score, with its label in the 
 sort is then enough, which is several times quicker than an argsort.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from tempfile import TemporaryFile
 from typing import IO, TypeAlias
@@ -12,7 +12,6 @@ from typing import IO, TypeAlias
 import numpy as np
 
 from losskit._cpu.launch import Array
-from losskit._cpu.threads import team_for
 
 # ROC AUC and average precision.
 Figures: TypeAlias = tuple[float | None, float | None]
@@ -36,8 +35,6 @@ def ranking_scores(logits: Array, is_positive: Array) -> Figures:
 class Ranking:
     def __init__(self, are_logits: bool) -> None:
         self._are_logits, self._keys, self._positives = are_logits, _Keys(_KEYS_IN_MEMORY), 0
-        self._stack = ExitStack()
-        self._stack.callback(self._keys.close)
 
     def add(self, scores: Array, is_positive: Array) -> None:
         """`scores` hold no NaN. Unless they are logits, they are probabilities."""
@@ -62,16 +59,8 @@ class Ranking:
         area = sums.ordered_pairs / (positives * negatives) if negatives else None
         return area, sums.precisions / positives
 
-    def start(self) -> Callable[[], Figures]:
-        """A function that gives the scores. Many rows are meanwhile sorted on another thread."""
-        if self._keys.count <= _CHUNK or team_for(16 * self._keys.count)[1] == 1:
-            return self.scores
-        from concurrent.futures import ThreadPoolExecutor
-
-        return self._stack.enter_context(ThreadPoolExecutor(1)).submit(self.scores).result
-
     def close(self) -> None:
-        self._stack.close()
+        self._keys.close()
 
 
 class _Sums:
@@ -134,17 +123,19 @@ class _Keys:
     """Keys in no order. Past `room` of them, all are in a temporary file."""
 
     def __init__(self, room: int) -> None:
-        self.count, self._room = 0, room
-        self._arrays: list[Array] = []
+        self.count, self._held = 0, np.empty(room, np.int64)
         self._file: IO[bytes] | None = None
 
     def add(self, keys: Array) -> None:
-        self.count += len(keys)
-        self._arrays.append(keys)
-        if self.count > self._room:
-            self._file = self._file or TemporaryFile()  # noqa: SIM115
-            self._file.writelines(array.data for array in self._arrays)
-            self._arrays.clear()
+        before, self.count = self.count, self.count + len(keys)
+        if self.count <= len(self._held):
+            self._held[before : self.count] = keys
+            return
+        if self._file is None:
+            self._file = TemporaryFile()  # noqa: SIM115
+            self._file.write(self._held[:before].data)
+            self._held = np.empty(0, np.int64)
+        self._file.write(keys.data)
 
     def sample(self, size: int) -> Array:
         starts = np.linspace(0, self.count - 1, size).astype(np.int64)
@@ -158,8 +149,7 @@ class _Keys:
 
     def _read(self, start: int, count: int) -> Array:
         if self._file is None:
-            self._arrays = [np.concatenate(self._arrays)]
-            return self._arrays[0][start : start + count]
+            return self._held[start : start + count]
         self._file.seek(8 * start)
         return np.fromfile(self._file, np.int64, count)
 

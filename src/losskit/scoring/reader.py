@@ -21,7 +21,7 @@ from losskit.tables.dialect import Dialect, unit_of
 from losskit.tables.labels import Labels, label_key, missing_spellings
 from losskit.tables.names import listed
 from losskit.tables.notes import merged
-from losskit.tables.numerals import is_numeral
+from losskit.tables.numerals import GAPS, is_numeral
 from losskit.tables.pieces import Piece, Wanted, pieces_of
 from losskit.tables.reading import connect
 from losskit.tables.roles import chosen_columns
@@ -61,12 +61,15 @@ class Reader:
         self._dialect = replace(dialect, doubts_points=table.has_decimal_commas)
         self._target, tables = _target_column(table, choices.target), [table]
         self.request = self._request(choices)
-        labels = table.labels(self._target).present()
+        truth = Labels.as_written(
+            cells := _first_answers(table, self._target), table.stated_missing
+        )
+        labels = Labels.of(cells, GAPS | table.stated_missing).present()
         has_more = len(paths) > 1 or not first.is_last
         if len(labels) < 2 and has_more and all(path.is_file() for path in paths):
             tables += self._with_other_labels(labels)
-        cells = [cell for own in tables for cell in own.texts(self._target)]
-        truth = Labels.as_written(cells, table.stated_missing)
+            cells += _first_answers(tables[-1], self._target)
+            truth = Labels.as_written(cells, table.stated_missing)
         if not truth.present():
             raise ValueError(f"{table.path} has no value for {table.names[self._target]!r}")
         try:
@@ -253,6 +256,15 @@ class Reader:
                 self.notes.append(f"Left out {self._short_place(last.places[-1])}: a total.")
                 last = above
         yield last
+
+
+def _first_answers(table: Table, column: int) -> list[str]:
+    """Every class has to show, but of many different fractions a few tell enough."""
+    cells, numbers = table.texts(column), table.numbers(column)
+    fractions = np.flatnonzero(np.floor(numbers) < numbers)
+    if len(np.unique(numbers[fractions])) > _FIRST_ROWS:
+        return [cells[row] for row in fractions[:: len(fractions) // 100]]
+    return cells
 
 
 def _whole(piece: Piece, dialect: Dialect) -> _Whole:
