@@ -15,6 +15,11 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def check_examples(text, name, names):
+    imported = (
+        r"(?m)^\s*>>> (?:import|from) (?:losskit\.)?(torch|transformers|jax|xgboost|lightgbm)\b"
+    )
+    for module in re.findall(imported, text):
+        pytest.importorskip(module)
     runner = doctest.DocTestRunner()
     runner.run(doctest.DocTestParser().get_doctest(text, names, name, name, 0))
     assert runner.tries
@@ -28,7 +33,7 @@ def test_examples_in_pages(page):
     check_examples(page.read_text("utf-8"), page.name, {"__name__": __name__})
 
 
-@pytest.mark.parametrize("name", lk.__all__)
+@pytest.mark.parametrize("name", [name for name in lk.__all__ if name != "Loss"])
 def test_examples_in_docstrings(name):
     check_examples(getattr(lk, name).__doc__, name, {"np": np, **vars(lk)})
 

@@ -7,9 +7,7 @@ import numpy as np
 import losskit as lk
 from losskit._cpu import launch
 from losskit._cpu.compiler import _type_of
-from losskit._formulas import Formula
 from losskit._numpy import repeats
-from losskit._numpy.pointwise import evaluate
 
 
 def test_equal_keys_mean_equal_types(monkeypatch):
@@ -37,5 +35,5 @@ def test_equal_keys_mean_equal_types(monkeypatch):
 
 
 def test_formulas_of_one_name_get_their_own_kernels():
-    formulas = [Formula(lambda p, _: (2 * p, p)), Formula(lambda p, _: (3 * p, p))]
-    assert [evaluate(f, [1.0], [0.0], None, "sum", None) for f in formulas] == [2, 3]
+    losses = [lk.custom_loss(lambda p, _: 2 * p), lk.custom_loss(lambda p, _: 3 * p)]
+    assert [loss([1.0], [0.0]) for loss in losses] == [2, 3]

@@ -25,8 +25,9 @@ from torch_cases import (
 )
 
 import losskit.torch as lt
-from losskit.torch import _operators
-from losskit.torch._loss import Loss
+from losskit._call import Call
+from losskit.torch import _definitions, _operators
+from losskit.torch._flat import flat
 
 # PyTorch's compilers and forward mode use parts of it that it has deprecated.
 pytestmark = pytest.mark.filterwarnings(
@@ -351,7 +352,8 @@ def test_opcheck(name, reduction):
     (case,) = (case for case in PLAIN if case.name == name)
     x, target = case.inputs(shape=(3, 5, 2, 4))
     x = x.detach().contiguous(memory_format=torch.channels_last)
-    rest = target, None, None, None, *Loss(name, reduction)
+    loss = _definitions.MSE if name == "mse_loss" else _definitions.CROSS_ENTROPY
+    rest = target, None, None, None, *flat(Call(loss, loss.defaults.options, reduction, 1, -100))
     upstream = torch.ones_like(_operators.value(x, *rest))
     results = torch.library.opcheck(_operators.gradient, (upstream, x, *rest))
     results |= torch.library.opcheck(_operators.value, (x.requires_grad_(), *rest))

@@ -1,26 +1,32 @@
 """Exact, fast loss functions and their gradients."""
 
+from losskit import ops
+from losskit._loss import Loss, custom_loss
 from losskit._numpy.activations import log_softmax, logsumexp, sigmoid, softmax
-from losskit._numpy.binary import (
-    binary_cross_entropy,
-    binary_cross_entropy_with_logits,
-    focal_loss_with_logits,
-)
-from losskit._numpy.categorical import cross_entropy, cross_entropy_with_probs
-from losskit._numpy.regression import huber, mae, mse
+from losskit.losses.binary_cross_entropy import binary_cross_entropy
+from losskit.losses.binary_cross_entropy_with_logits import binary_cross_entropy_with_logits
+from losskit.losses.cross_entropy import cross_entropy
+from losskit.losses.cross_entropy_with_probs import cross_entropy_with_probs
+from losskit.losses.focal_loss_with_logits import focal_loss_with_logits
+from losskit.losses.huber import huber
+from losskit.losses.mae import mae
+from losskit.losses.mse import mse
 from losskit.scoring.arrays import score
 
 __all__ = [
+    "Loss",
     "binary_cross_entropy",
     "binary_cross_entropy_with_logits",
     "cross_entropy",
     "cross_entropy_with_probs",
+    "custom_loss",
     "focal_loss_with_logits",
     "huber",
     "log_softmax",
     "logsumexp",
     "mae",
     "mse",
+    "ops",
     "score",
     "sigmoid",
     "softmax",

@@ -3,24 +3,19 @@
 import math
 from collections.abc import Collection
 from numbers import Real
-from typing import Any, Literal, TypeAlias
+from typing import Any
 
 import numpy as np
 
-Reduction: TypeAlias = Literal["mean", "sum", "none"]
-Scalar: TypeAlias = float | np.floating[Any] | np.integer[Any]
-Shape: TypeAlias = tuple[int, ...]
-Options: TypeAlias = tuple[float | None, ...]
+from losskit._types import Shape
 
 # Kernels compare class numbers as 32-bit integers.
 MOST_INDEXED_CLASSES = 2**31 - 1
-# A power multiplies its base's relative error by the exponent.
-_LARGEST_FLOAT32_GAMMA = 16
-# A capped logit's absolute error is its probability's relative error.
-_LARGEST_FLOAT32_CAP = 128
 
 
-def _float(name: str, value: Any) -> float:
+def real(name: str, value: Any) -> float:
+    if getattr(value, "requires_grad", False):
+        raise TypeError(f"{name} must be a fixed number, since it gets no gradient")
     scalar = value.item() if getattr(value, "shape", None) == () else value
     if not isinstance(scalar, Real) or isinstance(scalar, bool):
         raise TypeError(f"{name} must be a single number, not {type(value).__name__}")
@@ -29,25 +24,18 @@ def _float(name: str, value: Any) -> float:
 
 def number(name: str, value: Any, low: float = 0.0, high: float = math.inf) -> float:
     """`value` as a finite float from `low` to `high`."""
-    value = value if type(value) is float else _float(name, value)
-    if low <= value <= high and math.isfinite(value):
+    value = value if type(value) is float else real(name, value)
+    if low <= value <= high and -math.inf < value < math.inf:
         return value
     allowed = f"finite and at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
     raise ValueError(f"{name} is {value}, but must be {allowed}")
 
 
 def positive(name: str, value: Any) -> float:
-    value = value if type(value) is float else _float(name, value)
+    value = value if type(value) is float else real(name, value)
     if not 0 < value < math.inf:
         raise ValueError(f"{name} is {value}, but must be finite and above 0")
     return value
-
-
-def unless_zero(name: str, value: Any, high: float = math.inf) -> float | None:
-    """An option that 0 switches off. Kernels take that as None."""
-    if type(value) is float and value == 0:
-        return None
-    return number(name, value, high=high) or None
 
 
 def whole_number(name: str, value: Any) -> int:
@@ -83,20 +71,6 @@ def reduction_and_normalizer(reduction: Any, normalizer: Any) -> float | None:
     return number("normalizer", normalizer)
 
 
-def focal_options(gamma: Any, alpha: Any) -> tuple[Options, bool]:
-    """The formula's options, and whether they need float64."""
-    gamma = number("gamma", gamma)
-    alpha = None if alpha is None else number("alpha", alpha, high=1)
-    return (None if gamma == 2 else gamma, alpha), gamma > _LARGEST_FLOAT32_GAMMA
-
-
-def cross_entropy_options(smoothing: Any, z_loss: Any, softcap: Any) -> tuple[Options, bool]:
-    """The program's options, and whether they need float64."""
-    cap = None if softcap is None else positive("softcap", softcap)
-    options = unless_zero("label_smoothing", smoothing, high=1), unless_zero("z_loss", z_loss), cap
-    return options, cap is not None and cap > _LARGEST_FLOAT32_CAP
-
-
 def class_axis(axis: Any, shape: Shape) -> int:
     """The class axis, counted from the front."""
     if not shape:
@@ -110,12 +84,12 @@ def class_axis(axis: Any, shape: Shape) -> int:
 def same_shape(prediction: Shape, target: Shape, name: str = "prediction") -> None:
     if prediction == target:
         return
-    cure = "they need one entry each for every sample"
+    hint = "they need one entry each for every sample"
     if _squeezed(prediction) == _squeezed(target):
-        cure = f"they never broadcast, so pass target.reshape({name}.shape)"
+        hint = f"they never broadcast, so pass target.reshape({name}.shape)"
     elif not target:
-        cure = f"they never broadcast, so repeat the target to fill {name}.shape"
-    raise ValueError(f"{name} has shape {prediction} and target has shape {target}: {cure}")
+        hint = f"they never broadcast, so repeat the target to fill {name}.shape"
+    raise ValueError(f"{name} has shape {prediction} and target has shape {target}: {hint}")
 
 
 def target_is_labels(
@@ -129,14 +103,14 @@ def target_is_labels(
         return True
     if target == prediction:
         return False
-    cure = ""
+    hint = ""
     if _squeezed(target) == _squeezed(samples):
-        cure = f": pass target.reshape({samples})"
+        hint = f": pass target.reshape({samples})"
     elif any(target == prediction[:n] + prediction[n + 1 :] for n in range(len(prediction))):
-        cure = f": {other_axis}"
+        hint = f": {other_axis}"
     raise ValueError(
         f"target has shape {target}, but must have shape {samples} for class indices or the "
-        f"prediction's shape {prediction} for distributions{cure}"
+        f"prediction's shape {prediction} for distributions{hint}"
     )
 
 
@@ -147,24 +121,22 @@ def broadcast_shape(name: str, shape: Shape, samples: Shape) -> Shape:
         n in (1, m) for n, m in zip(padded, samples, strict=True)
     ):
         return padded
-    cure = ""
+    hint = ""
     if shape == samples[: len(shape)]:
         index = [":"] * len(shape) + ["None"] * (len(samples) - len(shape))
-        cure = f": pass {name}[{', '.join(index)}]"
+        hint = f": pass {name}[{', '.join(index)}]"
     raise ValueError(
-        f"{name} has shape {shape}, which does not broadcast to the losses' shape {samples}{cure}"
+        f"{name} has shape {shape}, which does not broadcast to the losses' shape {samples}{hint}"
     )
 
 
-def row_sum_tolerance(dtype: np.dtype[Any], classes: int) -> float:
-    """How far rounding can take a row of probabilities from 1.
+def row_sum_tolerance(epsilon: float, classes: int) -> float:
+    """How far rounding can take a row of probabilities from 1, given the epsilon of its type.
 
     That covers numbers printed to five places, the row's own type, a naive float32 sum where the
     row was normalised, and float16's underflow. It stays well short of any real mistake.
     """
-    if dtype.kind != "f":
-        return 0.0
-    return min(1e-4 + 4 * float(np.finfo(dtype).eps) + classes * 2.0**-25, 0.05)
+    return min(1e-4 + 4 * epsilon + classes * 2.0**-25, 0.05) if epsilon else 0.0
 
 
 def _squeezed(shape: Shape) -> Shape:

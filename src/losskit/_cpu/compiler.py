@@ -128,6 +128,7 @@ def _type_of(argument: object) -> Any:
 
 @cache
 def _source_digest() -> str:
+    """A formula needs no part in this: its program's name is a digest of its graph."""
     package = Path(__file__).parents[1]
-    sources = sorted([*package.glob("_cpu/**/*.py"), *package.glob("_formulas/*.py")])
+    sources = sorted([*package.glob("_cpu/**/*.py"), *package.glob("_rows/program.py")])
     return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()

@@ -6,26 +6,25 @@ on their addresses. It checks nothing: callers see to shapes and sizes.
 Numba takes longer to import than all the rest, so nothing here imports it until a kernel is needed.
 """
 
+import math
 from collections.abc import Callable
 from importlib import import_module
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
-from losskit._cpu.classwise.plan import Program, plan_for
+from losskit._cpu.classwise.plan import plan_for
 from losskit._cpu.forking import compiling
 from losskit._cpu.threads import ALONE, SHARE_COST, SHARING_COST, Team, team_for
-from losskit._formulas import Formula
+from losskit._expr.program import Bound, Program
+from losskit._rows.program import RowProgram
+from losskit._types import Array as Array
+from losskit._types import Precision
 
-Array: TypeAlias = NDArray[Any]
-Precision: TypeAlias = type[np.floating[Any]]
-Options: TypeAlias = tuple[float | None, ...]
-# Labels, shares, weights, class weights, the label to ignore, and the rows' tolerances.
-Targets: TypeAlias = tuple[
-    Array | None, Array | None, Array | None, Array | None, int | None, tuple[float, float] | None
-]
-# Takes the gradient's scale, and then the arrays in the order in which they were described.
+# Labels, targets for each class, weights, class weights, and the label to ignore.
+Targets: TypeAlias = tuple[Array | None, Array | None, Array | None, Array | None, int | None]
+# Takes a mean's divisor, the upstream gradient, and then the arrays in the order in which they were
+# described. Returns the total over the divisor.
 Run: TypeAlias = Callable[..., float]
 # The threads for a job of a given cost.
 Teams: TypeAlias = Callable[[int], Team]
@@ -38,59 +37,54 @@ _kernels: dict[tuple[Any, ...], Any] = {}
 
 
 def pointwise(
-    formula: Formula,
+    bound: Bound[Program],
     precision: Precision,
     prediction: Array,
     target: Array | None = None,
-    options: Options = (),
     weight: Array | None = None,
     losses: Array | None = None,
+    gradient: Array | None = None,
 ) -> float:
-    """Prepare and run a formula, for its losses alone."""
-    arrays = prediction, target, weight, None, losses, None
-    return prepare_pointwise(formula, precision, options, arrays)(1.0, *arrays)
+    """Prepare and run a pointwise program, for its total."""
+    arrays = prediction, target, weight, None, losses, gradient
+    return prepare_pointwise(bound, precision, arrays)(1.0, 1.0, *arrays)
 
 
 def classwise(
-    program: Program,
+    bound: Bound[RowProgram],
     precision: Precision,
     counts: tuple[int, int, int],
     prediction: Array | None,
-    targets: Targets = (None, None, None, None, None, None),
-    options: Options = (),
+    targets: Targets = (None, None, None, None, None),
     per_sample: Array | None = None,
     per_class: Array | None = None,
 ) -> float:
-    """Prepare and run a program."""
+    """Prepare and run a row program, for its total."""
     arrays = prediction, *targets[:4], per_sample, per_class
-    run = prepare_classwise(program, precision, options, counts, arrays, *targets[4:])
-    return run(1.0, *arrays)
+    return prepare_classwise(bound, precision, counts, arrays, targets[4])(1.0, 1.0, *arrays)
 
 
 def prepare_pointwise(
-    formula: Formula,
+    bound: Bound[Program],
     precision: Precision,
-    options: Options,
     arrays: tuple[Any, ...],
     teams: Teams = team_for,
 ) -> Run:
-    """A call for the total loss.
+    """`arrays` holds the prediction, target, weight, parameter, losses and gradient.
 
-    `arrays` holds the prediction, target, weight, parameter, losses and gradient. All but the first
-    may be None. Weight and parameter broadcast, and have the prediction's `ndim`.
+    All but the first may be None. Weight and parameter broadcast, and have the prediction's `ndim`.
     """
     prediction, target, weight, parameter, losses, gradient = arrays
+    program, uniforms = bound
     size, weight_steps, parameter_steps = prediction.size, None, None
     key: tuple[Any, ...] = (
-        formula,
+        program,
         precision,
         prediction.dtype,
         () if target is None else target.dtype,
         () if losses is None else losses.dtype,
         () if gradient is None else gradient.dtype,
     )
-    for option in options:
-        key += (option is None,)
     if weight is not None:
         weight_steps = _steps(weight, prediction.shape)
         key += ("weight", weight.dtype, weight_steps is None)
@@ -98,37 +92,36 @@ def prepare_pointwise(
         parameter_steps = _steps(parameter, prediction.shape)
         key += ("parameter", parameter.dtype, parameter_steps is None)
 
-    cost = formula.cost * _ITEMSIZE[precision] >> 2
+    cost = program.cost * _ITEMSIZE[precision] >> 2
     alone = size * cost < SHARING_COST
     share = size if alone else SHARE_COST // cost & -_SHARE_ALIGNMENT
 
-    def operands(scale: float, x: Any, t: Any, weight: Any, parameter: Any, *outputs: Any) -> Any:
-        return x, t, options, weight, weight_steps, parameter, parameter_steps, scale, *outputs
+    def operands(x: Any, t: Any, weight: Any, parameter: Any, losses: Any, gradient: Any) -> Any:
+        return x, t, uniforms, weight, weight_steps, parameter, parameter_steps, losses, gradient
 
-    kernel = _kernels.get(key) or _compile(key, "pointwise", operands(1.0, *arrays))
-    return lambda *given: kernel(
-        ALONE if alone else teams(size * cost), size, share, operands(*given)
+    kernel = _kernels.get(key) or _compile(key, "pointwise", operands(*arrays))
+    return lambda divisor, upstream, *given: kernel(
+        ALONE if alone else teams(size * cost), size, share, divisor, upstream, operands(*given)
     )
 
 
 def prepare_classwise(
-    program: Program,
+    bound: Bound[RowProgram],
     precision: Precision,
-    options: Options,
     counts: tuple[int, int, int],
     arrays: tuple[Any, ...],
     ignore_index: int | None,
-    tolerances: tuple[float, float] | None,
     teams: Teams = team_for,
     shard: tuple[int, int, int] | None = None,
 ) -> Run:
-    """A call for the program's total. `classwise/job.py` lists the arrays, up to its scratch.
+    """`classwise/job.py` lists the arrays, up to its scratch.
 
     `counts` holds the number of samples, of classes, and of samples that follow the class axis.
     Class weights have the kernel's precision.
     """
     if not counts[0]:
-        return lambda *_: 0.0
+        return lambda divisor, *_: 0.0 if divisor else math.nan
+    program, uniforms = bound
     plan = plan_for(program, counts, _ITEMSIZE[precision], shard is not None)
     recipe, sizes, units, share, cost, shared_scratch, own_scratch = plan
     key = (
@@ -136,19 +129,16 @@ def prepare_classwise(
         precision,
         *[() if array is None else array.dtype for array in arrays],
         ignore_index is None,
-        tolerances is None,
-        *map(type, options),
     )
-    shape = sizes, counts[0], shard, tolerances
+    shape = sizes, counts[0], shard, ignore_index, uniforms
     if (kernel := _kernels.get(key)) is None:
         described = (*arrays, np.empty(0, _BYTE))
-        kernel = _compile(key, "classwise", (*shape, 1.0, ignore_index, options, described))
+        kernel = _compile(key, "classwise", (*shape, described))
 
-    def run(scale: float, *given: Any) -> float:
+    def run(divisor: float, upstream: float, *given: Any) -> float:
         team = ALONE if units <= share else teams(cost)
         scratch = np.empty(shared_scratch + team[1] * own_scratch + _SHARE_ALIGNMENT, _BYTE)
-        operands = *shape, scale, ignore_index, options, (*given, scratch)
-        return kernel(team, units, share, operands)
+        return kernel(team, units, share, divisor, upstream, (*shape, (*given, scratch)))
 
     return run
 
@@ -187,7 +177,9 @@ def _compile(key: tuple[Any, ...], family: str, operands: tuple[Any, ...]) -> An
         from losskit._cpu.pointwise import pointwise_entry
 
     make_entry = pointwise_entry if family == "pointwise" else classwise_entry
-    return _kernels.setdefault(key, compile_entry(make_entry(*key[:2]), (ALONE, 0, 0, operands)))
+    return _kernels.setdefault(
+        key, compile_entry(make_entry(*key[:2]), (ALONE, 0, 0, 1.0, 1.0, operands))
+    )
 
 
 def _steps(values: Array, shape: tuple[int, ...]) -> Array | None:

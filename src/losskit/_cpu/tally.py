@@ -6,7 +6,7 @@ import numpy as np
 
 from losskit._cpu.simd.bridge import lanewise
 from losskit._cpu.simd.control import loop
-from losskit._formulas.ops import at_most
+from losskit._cpu.simd.vector import at_most
 
 # A confidence of 0.7 that has been through a logarithm stays in the bin that starts there.
 _NUDGE = 1e-9

@@ -1,4 +1,7 @@
-"""Turn logits into probabilities. Results have the input's float type, or else float64."""
+"""Turn logits into probabilities. Results have the input's float type, or else float64.
+
+PyTorch tensors and JAX arrays give their own kind, which can be differentiated.
+"""
 
 from __future__ import annotations
 
@@ -8,9 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from losskit._cpu import launch
-from losskit._cpu.classwise.plan import Program
-from losskit._cpu.launch import Array
-from losskit._formulas.sigmoid import SIGMOID
+from losskit._expr.functions import function
+from losskit._frameworks import front_end_of
 from losskit._numpy.arrays import (
     FLOAT_TYPE,
     arranged,
@@ -20,6 +22,7 @@ from losskit._numpy.arrays import (
     restored,
 )
 from losskit._numpy.class_axis import geometry_of
+from losskit._rows.programs import Activation, activation
 
 
 def sigmoid(logits: ArrayLike) -> Any:
@@ -28,15 +31,17 @@ def sigmoid(logits: ArrayLike) -> Any:
     >>> sigmoid([-1000.0, 0.0, 1000.0])
     array([0. , 0.5, 1. ])
     """
+    if front_end := front_end_of(logits):
+        return front_end.activation("sigmoid", logits)
     logits = as_array("logits", logits)
     axes, float_type = memory_order(logits), FLOAT_TYPE[logits.dtype]
     logits = arranged(logits, axes)
     result = np.empty(logits.shape, float_type)
-    launch.pointwise(SIGMOID, precision_for(float_type, ()), logits, losses=result)
+    launch.pointwise(function("sigmoid"), precision_for(float_type), logits, losses=result)
     return restored(result, axes)[()]
 
 
-def softmax(logits: ArrayLike, axis: int = -1) -> Array:
+def softmax(logits: ArrayLike, axis: int = -1) -> Any:
     """e^logit / sum(e^logit) along `axis`. A logit of `-inf` gets probability 0.
 
     >>> softmax([1000.0, 1000.0, -np.inf])
@@ -45,7 +50,7 @@ def softmax(logits: ArrayLike, axis: int = -1) -> Array:
     return _along_classes("softmax", logits, axis)
 
 
-def log_softmax(logits: ArrayLike, axis: int = -1) -> Array:
+def log_softmax(logits: ArrayLike, axis: int = -1) -> Any:
     """The logarithm of `softmax`, exact where the probability rounds to 0 or 1.
 
     >>> log_softmax([40.0, 0.0])
@@ -60,16 +65,18 @@ def logsumexp(logits: ArrayLike, axis: int = -1) -> Any:
     >>> logsumexp([[1000.0, 1000.0]])
     array([1000.69314718])
     """
-    return _along_classes("logsumexp", logits, axis)[()]
+    return _along_classes("logsumexp", logits, axis)
 
 
-def _along_classes(program: Program, logits: ArrayLike, axis: int) -> Array:
+def _along_classes(name: Activation, logits: ArrayLike, axis: int) -> Any:
+    if front_end := front_end_of(logits):
+        return front_end.activation(name, logits, axis)
     logits = as_array("logits", logits)
     axes, float_type = memory_order(logits), FLOAT_TYPE[logits.dtype]
     geometry = geometry_of(logits.shape, axis, axes)
     logits = arranged(logits, axes)
-    job = program, precision_for(float_type, ()), geometry.counts, logits
-    if program != "logsumexp":
+    job = activation(name), precision_for(float_type), geometry.counts, logits
+    if name != "logsumexp":
         result = np.empty(logits.shape, float_type)
         if logits.size:
             launch.classwise(*job, per_class=result)
@@ -79,4 +86,4 @@ def _along_classes(program: Program, logits: ArrayLike, axis: int) -> Array:
         launch.classwise(*job, per_sample=result)
     else:
         result.fill(-np.inf)
-    return restored(result, geometry.sample_axes)
+    return restored(result, geometry.sample_axes)[()]

@@ -7,7 +7,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from losskit._cpu.launch import Array, Options, Precision, gathered
+from losskit._cpu.launch import gathered
+from losskit._types import Array, Precision
 
 Axes: TypeAlias = tuple[int, ...] | None
 
@@ -16,8 +17,6 @@ FLOAT32, FLOAT64 = map(np.dtype, (np.float32, np.float64))
 FLOAT_TYPE: dict[np.dtype[Any], np.dtype[Any]] = {
     np.dtype(code): np.dtype(code) if code in "efd" else FLOAT64 for code in "?bBhHiIlLqQefd"
 }
-# Options outside this range, squared or inverted, would leave float32's.
-_SMALLEST_FLOAT32_OPTION, _LARGEST_FLOAT32_OPTION = 1e-18, 1e18
 _FEWEST_GATHERED = 1 << 14
 
 
@@ -35,6 +34,12 @@ def as_array(name: str, given: ArrayLike) -> Array:
         raise ValueError(f"{name} is no rectangular array of numbers: {error}") from None
     if array.dtype in FLOAT_TYPE:
         return array
+    if array.dtype.name == "bfloat16":
+        # ml_dtypes defines this type, and losskit need not import it.
+        FLOAT_TYPE[array.dtype] = array.dtype
+        return array
+    if array.dtype.kind == "V" and np.can_cast(array.dtype, FLOAT32):
+        return array.astype(FLOAT32)
     if array.dtype.kind in "iuf":
         native = array.dtype.newbyteorder("=")
         return array.astype(native if native in FLOAT_TYPE else FLOAT64)
@@ -47,10 +52,10 @@ def _from_objects(name: str, items: Array) -> Array:
     kinds = set(map(type, items.flat))
     if strange := {kind for kind in kinds if not issubclass(kind, Real | Decimal | np.bool_)}:
         position, item = next(pair for pair in np.ndenumerate(items) if type(pair[1]) in strange)
-        cures = {"target": ": number the classes from 0"} if isinstance(item, str) else {}
-        cures["class_weight"] = ": pass a list with one weight for each class, in order"
+        hints = {"target": ": number the classes from 0"} if isinstance(item, str) else {}
+        hints["class_weight"] = ": pass a list with one weight for each class, in order"
         raise TypeError(
-            f"{entry(name, position)} is {item!r}, which is no number{cures.get(name, '')}"
+            f"{entry(name, position)} is {item!r}, which is no number{hints.get(name, '')}"
         )
     try:
         return items.astype(FLOAT64)
@@ -62,13 +67,15 @@ def entry(name: str, position: tuple[Any, ...]) -> str:
     return f"{name}[{', '.join(map(str, position))}]" if position else name
 
 
-def precision_for(float_type: np.dtype[Any], options: Options) -> Precision:
-    if float_type.itemsize == 8:
-        return np.float64
-    for option in options:
-        if option and not _SMALLEST_FLOAT32_OPTION < option < _LARGEST_FLOAT32_OPTION:
-            return np.float64
-    return np.float32
+def precision_for(float_type: np.dtype[Any]) -> Precision:
+    return np.float64 if float_type.itemsize == 8 else np.float32
+
+
+def epsilon_of(dtype: np.dtype[Any]) -> float:
+    """0 for whole numbers."""
+    if dtype.kind == "f":
+        return float(np.finfo(dtype).eps)
+    return 2.0**-7 if dtype.kind == "V" else 0.0
 
 
 def loss_type(float_type: np.dtype[Any]) -> np.dtype[Any]:

@@ -5,8 +5,8 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from losskit import _checks
-from losskit._checks import Shape
 from losskit._numpy.arrays import Axes
+from losskit._types import Shape
 
 
 class Geometry(NamedTuple):

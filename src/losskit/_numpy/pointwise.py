@@ -1,55 +1,54 @@
 """Evaluate a pointwise loss on a user's arrays."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from losskit import _checks
+from losskit._call import Call, checked_divisor
 from losskit._cpu import launch
-from losskit._cpu.launch import Array, Options
-from losskit._formulas import Formula
-from losskit._formulas.count import count_within_domain
+from losskit._definition.base import Definition
+from losskit._definition.domains import NUMBERS
 from losskit._numpy import repeats
 from losskit._numpy.arrays import (
     FLOAT32,
     FLOAT_TYPE,
+    Axes,
     arranged,
     as_array,
     delivered,
     gradient_in,
     loss_type,
     memory_order,
-    precision_for,
     restored,
 )
-from losskit._numpy.refusals import first_nan, refuse_probability
-from losskit._numpy.weights import checked_weights, divisor_of_mean
-
-_EXACT_IN_FLOAT32 = {dtype for dtype in FLOAT_TYPE if np.can_cast(dtype, FLOAT32)}
+from losskit._numpy.refusals import first_nan, refuse_outside
+from losskit._numpy.weights import checked_parameter, checked_weights
+from losskit._types import Array, Form
 
 
 def evaluate(
-    formula: Formula,
+    loss: Definition,
+    form: Form,
     prediction: ArrayLike,
     target: ArrayLike,
     weight: ArrayLike | None,
     reduction: str,
     normalizer: Any,
-    options: Options = (),
-    *,
-    with_gradient: bool = False,
-    out: Array | None = None,
-    pos_weight: ArrayLike | None = None,
-    needs_float64: bool = False,
+    out: Array | None,
+    keywords: Mapping[str, Any],
 ) -> Any:
-    """The loss, or the loss and its gradient. An array `pos_weight` replaces the first option."""
     prediction, target = as_array("prediction", prediction), as_array("target", target)
+    options, parameter, *_ = loss.checked(keywords) if keywords or loss.is_custom else loss.defaults
     kind = None
-    if weight is normalizer is out is pos_weight is None and reduction == "mean":
-        kind = repeats.kind_of((formula, options, with_gradient), prediction, target)
-        if (result := repeats.repeat(kind, prediction, target, with_gradient)) is not None:
+    if weight is normalizer is out is parameter is None and type(reduction) is str:
+        kind = repeats.kind_of(
+            (loss, options, loss.version(options), form, reduction), prediction, target
+        )
+        if (result := repeats.repeat(kind, prediction, target)) is not None:
             return result
 
     shape = prediction.shape
@@ -58,69 +57,62 @@ def evaluate(
     if reduction != "mean" or normalizer is not None:
         normalizer = _checks.reduction_and_normalizer(reduction, normalizer)
 
-    axes = memory_order(prediction)
-    predictions, targets = arranged(prediction, axes), arranged(target, axes)
-    weights = parameter = None
-    # Numbers that have to fit the kernel's precision.
-    magnitudes = options
+    call, axes = Call(loss, options, reduction), memory_order(prediction)
+    predictions, targets, weights = arranged(prediction, axes), arranged(target, axes), None
     divisor: float = prediction.size
+    magnitudes = []
     if weight is not None:
         weight, divisor = checked_weights("weight", weight, shape)
-        weights, magnitudes = arranged(weight, axes), (*magnitudes, divisor)
-    if pos_weight is not None:
-        pos_weight, total_pos_weight = checked_weights("pos_weight", pos_weight, shape)
-        parameter, magnitudes = arranged(pos_weight, axes), (*magnitudes, total_pos_weight)
-    if reduction != "mean":
-        divisor = 1.0
-    elif weight is not None or normalizer is not None:
-        divisor = divisor_of_mean(divisor, normalizer)
+        weights, magnitudes = arranged(weight, axes), [divisor]
+    if parameter is not None:
+        parameter, largest = checked_parameter(call.parameter, parameter, shape)
+        parameter, magnitudes = arranged(parameter, axes), [*magnitudes, largest]
+    divisor = float(checked_divisor(divisor, normalizer)) if reduction == "mean" else 1.0
 
     float_type = FLOAT_TYPE[prediction.dtype]
-    # Rounding a target to float32 would spoil its difference from the prediction, or from 1.
-    target_fits = target.dtype in _EXACT_IN_FLOAT32 or (
-        formula.target_is_probability and target.dtype.kind != "f"
+    is_rounded = not np.can_cast(target.dtype, FLOAT32) and call.rounds_targets(
+        target.dtype.kind != "f"
     )
-    fits = target_fits and not needs_float64
-    precision = precision_for(float_type, magnitudes) if fits else np.float64
-    losses = np.empty(predictions.shape, loss_type(float_type)) if reduction == "none" else None
-    gradient = None
+    precision = call.precision(float_type.itemsize < 8 and not is_rounded, magnitudes)
+    first = gradient = None
+    if form == "grad_and_hessian":
+        first = np.empty(predictions.shape, float_type)
+    elif reduction == "none":
+        first = np.empty(predictions.shape, loss_type(float_type))
     if out is not None:
         gradient = gradient_in(out, axes, predictions, targets, weights, parameter)
-        _refuse_outside_domain(formula, predictions, targets, weights, axes)
-    elif with_gradient:
+        _refuse_outside_domain(call, predictions, targets, weights, axes)
+    elif form != "value":
         gradient = np.empty(predictions.shape, float_type)
 
-    scale = 1 / divisor if divisor else 0.0
-    arrays = predictions, targets, weights, parameter, losses, gradient
-    run = launch.prepare_pointwise(formula, precision, options, arrays)
+    arrays = predictions, targets, weights, parameter, first, gradient
+    bound = loss.bind(options, "hessian" if form == "grad_and_hessian" else "loss")
+    run = launch.prepare_pointwise(bound, precision, arrays)
     if kind:
         repeats.record(
-            kind, prediction, target, divisor, lambda x, t, g: run(scale, x, t, None, None, None, g)
-        )
-    total = run(scale, *arrays)
-    if total != total and out is None:
-        _refuse_outside_domain(formula, predictions, targets, weights, axes)
-    value = (total / divisor if divisor else math.nan) if losses is None else restored(losses, axes)
+            kind, prediction, target, (first, gradient),
+            lambda x, t, first, second: run(divisor, 1.0, x, t, None, None, first, second),
+        )  # fmt: skip
+    value: Any = run(divisor, 1.0, *arrays)
+    if value != value and out is None:
+        _refuse_outside_domain(call, predictions, targets, weights, axes)
+    value = value if first is None else restored(first, axes)
     return value if gradient is None else (value, delivered(gradient, axes, out))
 
 
 def _refuse_outside_domain(
-    formula: Formula, prediction: Array, target: Array, weight: Array | None, axes: Any
+    call: Call, prediction: Array, target: Array, weight: Array | None, axes: Axes
 ) -> None:
-    if not formula.target_is_probability:
+    loss = call.definition
+    if loss.prediction == loss.target == NUMBERS:
         return
 
-    def count(losses: Array | None = None) -> float:
-        census = count_within_domain(formula)
-        return launch.pointwise(
-            census, np.float64, prediction, target, weight=weight, losses=losses
-        )
+    def count(marks: Array | None = None) -> float:
+        program = loss.bind(call.options, "count")
+        return launch.pointwise(program, np.float64, prediction, target, weight, marks)
 
     if math.isnan(count()):
         count(marks := np.empty(prediction.shape))
         position = first_nan(restored(marks, axes))
-        if formula.prediction_is_probability:
-            cure = "for logits, use binary_cross_entropy_with_logits"
-            refuse_probability("prediction", restored(prediction, axes), position, cure)
-        cure = "use 0 for no and 1 for yes, or cross_entropy for more than two classes"
-        refuse_probability("target", restored(target, axes), position, cure)
+        refuse_outside("prediction", restored(prediction, axes), position, loss.prediction)
+        refuse_outside("target", restored(target, axes), position, loss.target)

@@ -1,7 +1,7 @@
 """Skip the checks when a call is of a kind that has passed them before.
 
 They take several times as long as a small kernel, and a training loop makes one kind of call again
-and again. This serves plain means only: no weights, `normalizer` or `out`.
+and again. This serves plain calls only: no weights, `normalizer` or `out`.
 """
 
 from collections.abc import Callable, Hashable
@@ -9,14 +9,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from losskit._cpu.launch import Array
-from losskit._numpy.arrays import FLOAT_TYPE
+from losskit._types import Array, Shape
 
-# The total loss for a prediction, a target, and a gradient to fill or None.
-Rerun: TypeAlias = Callable[[Array, Array, Array | None], float]
+# The reduced loss for a prediction, a target, and two arrays to fill, each of which may be None.
+Rerun: TypeAlias = Callable[[Array, Array, Array | None, Array | None], float]
+_Result: TypeAlias = tuple[Shape, np.dtype[Any]] | None
 
 _MOST_KINDS = 256
-_known: dict[Hashable, tuple[Rerun, float, np.dtype[Any]]] = {}
+_known: dict[Hashable, tuple[Rerun, _Result, _Result]] = {}
 
 
 def kind_of(settings: Hashable, prediction: Array, target: Array) -> Hashable:
@@ -32,20 +32,30 @@ def kind_of(settings: Hashable, prediction: Array, target: Array) -> Hashable:
     )
 
 
-def record(kind: Hashable, prediction: Array, target: Array, divisor: float, rerun: Rerun) -> None:
+def record(
+    kind: Hashable,
+    prediction: Array,
+    target: Array,
+    results: tuple[Array | None, Array | None],
+    rerun: Rerun,
+) -> None:
     """Keep the kernel call for this kind, unless the arrays had to be rearranged for it."""
-    if divisor and prediction.flags.c_contiguous and target.flags.c_contiguous:
+    if prediction.flags.c_contiguous and target.flags.c_contiguous:
         if len(_known) >= _MOST_KINDS:
             _known.clear()
-        _known[kind] = rerun, divisor, FLOAT_TYPE[prediction.dtype]
+        first, second = (None if array is None else (array.shape, array.dtype) for array in results)
+        _known[kind] = rerun, first, second
 
 
-def repeat(kind: Hashable, prediction: Array, target: Array, with_gradient: bool) -> Any:
+def repeat(kind: Hashable, prediction: Array, target: Array) -> Any:
     """The result, or None if the call is new or its NaN needs looking into."""
     if (known := _known.get(kind)) is None:
         return None
-    rerun, divisor, float_type = known
-    gradient = np.empty(prediction.shape, float_type) if with_gradient else None
-    if (value := rerun(prediction, target, gradient) / divisor) != value:
+    rerun, first, second = known
+    losses = None if first is None else np.empty(*first)
+    gradient = None if second is None else np.empty(*second)
+    value: Any = rerun(prediction, target, losses, gradient)
+    if value != value:
         return None
-    return (value, gradient) if with_gradient else value
+    value = value if losses is None else losses
+    return value if gradient is None else (value, gradient)

@@ -1,4 +1,4 @@
-"""Check weights, and turn their total into a mean."""
+"""Check weights, and the option that is an array."""
 
 import math
 
@@ -7,19 +7,19 @@ from numpy.typing import ArrayLike
 
 from losskit import _checks
 from losskit._cpu import launch
-from losskit._cpu.launch import Array
-from losskit._formulas.count import WEIGHT
+from losskit._definition.options import WEIGHTS, Keyword
+from losskit._expr.functions import function
 from losskit._numpy.arrays import arranged, as_array, entry, memory_order
-
-# Beyond this, a weighted sum could leave float64 although its mean does not.
-_EXTREME_DIVISOR = 1e250
+from losskit._types import Array, Shape
 
 
-def checked_weights(name: str, given: ArrayLike, samples: _checks.Shape) -> tuple[Array, float]:
+def checked_weights(name: str, given: ArrayLike, samples: Shape) -> tuple[Array, float]:
     """Weights with an axis for each of `samples`, and their total once broadcast to that shape."""
     weights = as_array(name, given)
     shape = _checks.broadcast_shape(name, weights.shape, samples)
-    total = launch.pointwise(WEIGHT, np.float64, arranged(weights, memory_order(weights)))
+    total = launch.pointwise(
+        function("valid_weight"), np.float64, arranged(weights, memory_order(weights))
+    )
     if math.isnan(total):
         position = tuple(np.argwhere(~np.isfinite(weights) | (weights < 0))[0])
         raise ValueError(
@@ -29,13 +29,26 @@ def checked_weights(name: str, given: ArrayLike, samples: _checks.Shape) -> tupl
     return weights.reshape(shape), total * (math.prod(samples) // max(weights.size, 1))
 
 
-def divisor_of_mean(total_weight: float, normalizer: float | None) -> float:
-    if normalizer == 0 and total_weight > 0:
-        raise ValueError("normalizer is 0, but some samples count: pass the whole batch's weight")
-    divisor = total_weight if normalizer is None else normalizer
-    if divisor and not 1 / _EXTREME_DIVISOR <= divisor <= _EXTREME_DIVISOR:
-        name = "the weights' total" if normalizer is None else "normalizer"
+def checked_parameter(keyword: Keyword, given: ArrayLike, samples: Shape) -> tuple[Array, float]:
+    """An option's array with an axis for each of `samples`, and the size that a float must hold."""
+    name, (low, high) = keyword.name, keyword.rule.array_range or WEIGHTS
+    if (low, high) == WEIGHTS:
+        return checked_weights(name, given, samples)
+    values = as_array(name, given)
+    shape = _checks.broadcast_shape(name, values.shape, samples)
+    ends = (float(values.min()), float(values.max())) if values.size else (0.0, 0.0)
+    if values.size and not low <= ends[0] <= ends[1] <= high:
+        position = tuple(np.argwhere(~((values >= low) & (values <= high)))[0])
+        allowed = f"from {low:g} to {high:g}" if math.isfinite(high) else "a number"
+        raise ValueError(f"{entry(name, position)} is {values[position]}, but must be {allowed}")
+    return values.reshape(shape), max(map(abs, ends))
+
+
+def checked_class_weights(given: ArrayLike, classes: int) -> Array:
+    weights = as_array("class_weight", given)
+    if weights.shape != (classes,):
         raise ValueError(
-            f"{name} is {divisor:g}, too near the ends of float64: rescale the weights"
+            f"class_weight has shape {weights.shape}, but needs one number for each of the "
+            f"{classes} classes"
         )
-    return divisor
+    return checked_weights("class_weight", weights, (classes,))[0]

@@ -8,8 +8,6 @@ from scipy.special import logit
 
 import losskit as lk
 from losskit._cpu.launch import Array
-from losskit._formulas.sigmoid import SIGMOID
-from losskit._numpy.pointwise import evaluate
 
 
 class Chain(NamedTuple):
@@ -41,7 +39,7 @@ def binary_lesson(predictions: ArrayLike, targets: ArrayLike) -> BinaryLesson:
     squares, square_slope = lk.mse.value_and_grad(y, t, reduction="none")
     entropy, entropy_slope = lk.binary_cross_entropy.value_and_grad(y, t, reduction="none")
     logits = logit(y)
-    _, sigmoid_slope = evaluate(SIGMOID, logits, t, None, "none", None, with_gradient=True)
+    sigmoid_slope = lk.sigmoid(logits) * lk.sigmoid(-logits)
     # At 0 and 1 the chain rule's product is infinity times 0, but the logit's form has the limit.
     _, gradient = lk.binary_cross_entropy_with_logits.value_and_grad(logits, t, reduction="none")
     # On a soft target the two outcomes' pulls cancel, and their rounding must not pass for a pull.

@@ -10,17 +10,13 @@ from numpy.typing import ArrayLike, DTypeLike
 from losskit import _checks
 from losskit._cpu.launch import Array
 from losskit._cpu.network import launch
-from losskit._formulas import Formula
-from losskit._formulas.relu import RELU
-from losskit._formulas.sigmoid import SIGMOID
-from losskit._formulas.softcap import TANH
+from losskit._expr.functions import function
+from losskit._expr.program import Bound, Program
 from losskit._numpy.activations import sigmoid, softmax
 from losskit._numpy.arrays import as_array, entry
 
-ACTIVATIONS: dict[str, Formula | None] = {
-    "relu": RELU,
-    "tanh": TANH,
-    "sigmoid": SIGMOID,
+ACTIVATIONS: dict[str, Bound[Program] | None] = {
+    **{name: function(name) for name in ("relu", "tanh", "sigmoid")},
     "identity": None,
 }
 _OUTPUTS: dict[str, Any] = {"softmax": softmax, "sigmoid": sigmoid, "linear": np.asarray}

@@ -1,45 +1,45 @@
 """The losses that suit each kind of output, and the targets they take."""
 
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from losskit import _checks
 from losskit._cpu import launch
-from losskit._cpu.classwise.plan import Program
-from losskit._cpu.launch import Array, Options
 from losskit._cpu.network.passes import Rows
-from losskit._formulas import Formula
-from losskit._formulas.binary_cross_entropy_with_logits import BINARY_CROSS_ENTROPY_WITH_LOGITS
-from losskit._formulas.focal import FOCAL
-from losskit._formulas.huber import HUBER
-from losskit._formulas.mae import MAE
-from losskit._formulas.mse import MSE
-from losskit._formulas.sigmoid_mse import SIGMOID_MSE
+from losskit._definition.classwise import Rows as ClassRows
+from losskit._expr.program import Bound
 from losskit._numpy.arrays import as_array, entry
 from losskit._numpy.weights import checked_weights
+from losskit._rows.program import RowProgram
+from losskit._types import Array
+from losskit.losses.binary_cross_entropy_with_logits import binary_cross_entropy_with_logits
+from losskit.losses.brier import brier
+from losskit.losses.cross_entropy import cross_entropy
+from losskit.losses.focal_loss_with_logits import focal_loss_with_logits
+from losskit.losses.huber import huber
+from losskit.losses.mae import mae
+from losskit.losses.mse import mse
+from losskit.losses.sigmoid_mse import sigmoid_mse
 from losskit.nn.network import Network, finite
 
-
-class Objective(NamedTuple):
-    kernel: Formula | Program
-    options: Options = ()
-
-
 # The first of each is the default.
-OBJECTIVES = {
-    "softmax": {
-        "cross_entropy": Objective("cross_entropy", (None, None, None)),
-        "mse": Objective("brier"),
-    },
+OBJECTIVES: dict[str, dict[str, Any]] = {
+    "softmax": {"cross_entropy": cross_entropy, "mse": brier},
     "sigmoid": {
-        "binary_cross_entropy": Objective(BINARY_CROSS_ENTROPY_WITH_LOGITS, (None, None)),
-        "focal": Objective(FOCAL, (None, None)),
-        "mse": Objective(SIGMOID_MSE),
+        "binary_cross_entropy": binary_cross_entropy_with_logits,
+        "focal": focal_loss_with_logits,
+        "mse": sigmoid_mse,
     },
-    "linear": {"mse": Objective(MSE), "mae": Objective(MAE), "huber": Objective(HUBER, (1.0,))},
+    "linear": {"mse": mse, "mae": mae, "huber": huber},
 }
+
+
+def objective_for(network: Network, loss: str | None) -> Bound[Any]:
+    definition = OBJECTIVES[network.output][loss_name(network.output, loss)].definition
+    rows = [ClassRows(network.sizes[-1])] * definition.has_classes
+    return definition.bind(definition.defaults.options, "loss", *rows)
 
 
 def loss_name(output: str, loss: str | None) -> str:
@@ -91,13 +91,13 @@ def _checked_targets(network: Network, targets: Array, rows: int) -> Array:
     return numbers.astype(np.int64) if has_classes else numbers.reshape(rows, units)
 
 
-def mean_loss(network: Network, objective: Objective, data: Rows) -> float:
-    logits, (kernel, options) = network.logits(data.inputs), objective
+def mean_loss(network: Network, objective: Bound[Any], data: Rows) -> float:
+    logits = network.logits(data.inputs)
     real, losses = logits.dtype.type, np.empty(data.targets.shape, logits.dtype)
-    if isinstance(kernel, Formula):
-        launch.pointwise(kernel, real, logits, data.targets, options, losses=losses)
+    if not isinstance(objective.program, RowProgram):
+        launch.pointwise(objective, real, logits, data.targets, losses=losses)
     else:
-        targets = data.targets, None, None, None, None, (0.0, 0.0)
+        targets = data.targets, None, None, None, None
         counts = len(logits), network.sizes[-1], 1
-        launch.classwise(kernel, real, counts, logits, targets, options, per_sample=losses)
+        launch.classwise(objective, real, counts, logits, targets, per_sample=losses)
     return float(np.average(losses.reshape(len(logits), -1).mean(axis=1), weights=data.weights))

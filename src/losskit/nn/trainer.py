@@ -10,7 +10,7 @@ from losskit._cpu.network.launch import UPDATE_ROWS, Stepper
 from losskit._cpu.network.optimizers import Optimizer
 from losskit._cpu.network.passes import Rows
 from losskit.nn.network import ACTIVATIONS, Network
-from losskit.nn.objectives import OBJECTIVES, loss_name
+from losskit.nn.objectives import objective_for
 from losskit.nn.settings import Settings
 
 # Rows times parameters in one call of compiled code, which Ctrl-C has to wait for.
@@ -40,9 +40,9 @@ class Trainer:
 
     def configure(self, settings: Settings) -> None:
         """Use other settings from here on, with the optimiser's averages as they are."""
-        output, is_adam = self.network.output, settings.optimizer == "adam"
+        is_adam = settings.optimizer == "adam"
         self.settings, self.learning_rate = settings, float(settings.learning_rate)
-        self.objective = OBJECTIVES[output][loss_name(output, settings.loss)]
+        self.objective = objective_for(self.network, settings.loss)
         self._optimizer = Optimizer(
             is_adam,
             float(settings.beta_1 if is_adam else settings.momentum),
@@ -55,8 +55,12 @@ class Trainer:
         self._stepper: Stepper | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        # A stepper holds addresses, which mean nothing to another process.
-        return vars(self) | {"_stepper": None}
+        # A stepper holds addresses and a program holds graphs, which belong to one process.
+        return vars(self) | {"_stepper": None, "objective": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.objective = objective_for(self.network, self.settings.loss)
 
     def epoch(self, data: Rows) -> Stretch:
         order = np.arange(len(data.inputs), dtype=np.int64)
@@ -72,7 +76,7 @@ class Trainer:
         batch_size = int(min(self.settings.batch_size, len(order)))
         if self._stepper is None or self._stepper.batch_size != batch_size:
             layers = network.sizes, network.parameters, ACTIVATIONS[network.activation]
-            self._stepper = Stepper(*layers, *self.objective, batch_size)
+            self._stepper = Stepper(*layers, self.objective, network.output, batch_size)
         step_work = (batch_size + UPDATE_ROWS) * (network.parameters.size + _STEP_PARAMETERS)
         rows_per_call = batch_size * max(1, _WORK_PER_CALL // step_work)
 

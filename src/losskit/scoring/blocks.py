@@ -5,8 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from losskit._cpu.classwise.plan import Program
-from losskit._cpu.launch import Array, Options, classwise
+from losskit._cpu.launch import classwise
+from losskit._expr.program import Bound
+from losskit._rows.program import RowProgram
+from losskit._types import Array
 
 # Numbers in a block: enough to share among threads, and few enough to stay in the cache.
 _BLOCK_CELLS = 1 << 18
@@ -47,12 +49,12 @@ def cache_sized(blocks: Iterable[Block]) -> Iterator[Block]:
 
 
 def figures_of(
-    program: Program, predictions: Array, labels: Array, options: Options
+    program: RowProgram, predictions: Array, labels: Array, **options: float
 ) -> tuple[Array, float]:
-    """The five rows and the total of a program of `_cpu/classwise/scores.py`."""
-    figures, targets = np.empty((5, len(labels))), (labels, None, None, None, None, None)
-    counts = len(labels), predictions.shape[1], 1
-    return figures, classwise(program, np.float64, counts, predictions, targets, options, figures)
+    """The reports and the total of a program of `programs.py`."""
+    figures, bound = np.empty((5, len(labels))), Bound(program, program.uniforms(options))
+    counts, targets = (len(labels), predictions.shape[1], 1), (labels, None, None, None, None)
+    return figures, classwise(bound, np.float64, counts, predictions, targets, figures)
 
 
 class EvenSample:

@@ -10,8 +10,8 @@ import numpy as np
 
 from losskit._cpu import launch
 from losskit._cpu.launch import Array
-from losskit._numpy.categorical import cross_entropy_with_probs
-from losskit.scoring import calibration, distributions
+from losskit.losses.cross_entropy_with_probs import cross_entropy_with_probs
+from losskit.scoring import calibration, distributions, programs
 from losskit.scoring.blocks import Block, EvenSample, Wording, Worst, cache_sized, figures_of
 from losskit.scoring.candidates import Request
 from losskit.scoring.classes import Classes
@@ -85,8 +85,8 @@ class _Tally:
         self._impossible_places: list[int] = []
 
     def add(self, block: Block, predictions: Array) -> None:
-        labels, options = block.labels, (None if self._are_logits else _NOTABLE_ROUNDING,)
-        scores, rows_off = figures_of("scores", predictions, labels, options)
+        labels, program = block.labels, programs.scores(self._are_logits)
+        scores, rows_off = figures_of(program, predictions, labels, slack=_NOTABLE_ROUNDING)
         losses, confidences, tops, _, is_off = scores
         if rows_off:
             self._check(block, is_off)

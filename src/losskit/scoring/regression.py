@@ -7,7 +7,8 @@ from functools import partial
 import numpy as np
 
 from losskit._cpu.launch import Array
-from losskit._numpy.regression import mae, mse
+from losskit.losses.mae import mae
+from losskit.losses.mse import mse
 from losskit.scoring.blocks import Block, EvenSample, Wording, Worst, cache_sized
 from losskit.scoring.results import Miss, NumberScores
 

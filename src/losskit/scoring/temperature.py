@@ -11,6 +11,7 @@ import numpy as np
 
 from losskit._cpu.launch import Array
 from losskit.scoring.blocks import figures_of
+from losskit.scoring.programs import tempered
 
 # Predictions and labels. Each call starts again at the first row.
 Rows = Callable[[], Iterable[tuple[Array, Array]]]
@@ -36,9 +37,9 @@ def best_temperature(
 
 
 def _totals(rows: Rows, are_logits: bool, factor: float) -> list[float]:
-    totals, options = np.zeros(5), (None if are_logits else 0.0, factor)
+    totals, program = np.zeros(5), tempered(are_logits)
     for predictions, labels in rows():
-        totals += np.einsum("ij->i", figures_of("tempered", predictions, labels, options)[0])
+        totals += np.einsum("ij->i", figures_of(program, predictions, labels, factor=factor)[0])
     return totals.tolist()
 
 

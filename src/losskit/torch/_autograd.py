@@ -18,11 +18,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from losskit._call import Call
 from losskit.torch import _context, _rules
 from losskit.torch._cpu.kernel import Kernel, agrees
 from losskit.torch._layout import beside, is_freed
-from losskit.torch._loss import Loss, largest_rescaling
 from losskit.torch._operators import gradients
+from losskit.torch._tensors import largest_rescaling
 
 # An expected `grad_output` stays within this factor of 1, so that a saved gradient can be rescaled.
 _LARGEST_EXPECTED = 2.0**40
@@ -30,17 +31,17 @@ _LARGEST_EXPECTED = 2.0**40
 _latest_upstream: dict[str, float] = {}
 
 
-def _saves_gradient(loss: Loss, input: Tensor) -> bool:
-    is_reduced = loss.reduction != "none"
+def _saves_gradient(call: Call, input: Tensor) -> bool:
+    is_reduced = call.reduction != "none"
     return is_reduced and input.requires_grad and not _context.saved_tensors_are_managed()
 
 
 class FusedLoss(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, kernel: Kernel, *tensors: Any) -> Tensor:
-        loss, expected = kernel.loss, None
-        if _saves_gradient(loss, tensors[0]):
-            expected = kernel.expected or _latest_upstream.get(loss.name, 1.0)
+        call, expected = kernel.call, None
+        if _saves_gradient(call, tensors[0]):
+            expected = kernel.expected or _latest_upstream.get(call.definition.key, 1.0)
         value, ctx.saved_gradient = kernel.run(tensors, expected)
         ctx.kernel, ctx.expected = kernel, expected
         ctx.save_for_backward(*tensors)
@@ -53,7 +54,7 @@ class FusedLoss(torch.autograd.Function):
         saved, ctx.saved_gradient = ctx.saved_gradient, None
         if saved is None or not _is_usual(wanted, upstream):
             del saved
-            return None, *gradients(kernel.loss, ctx.saved_tensors, wanted, upstream)
+            return None, *gradients(kernel.call, ctx.saved_tensors, wanted, upstream)
         if saved.dtype == torch.float16:
             # Raises if autograd has seen a write, since float16 cannot always be rescaled.
             _rules.refuse_freed(ctx.saved_tensors)
@@ -68,7 +69,7 @@ def _revised(ctx: Any, saved: Tensor, scale: float) -> Tensor:
     if scale == 0:
         return saved.zero_()
     if 1 / _LARGEST_EXPECTED < abs(scale) < _LARGEST_EXPECTED:
-        kernel.expected = _latest_upstream[kernel.loss.name] = scale
+        kernel.expected = _latest_upstream[kernel.call.definition.key] = scale
     # A refusal now means that the inputs have changed.
     with suppress(_rules.InputError):
         if _are_intact(ctx):
@@ -88,7 +89,7 @@ class FusedOnDevice(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, kernel: Any, *tensors: Any) -> Tensor:
-        expected = kernel.expected() if _saves_gradient(kernel.loss, tensors[0]) else None
+        expected = kernel.expected() if _saves_gradient(kernel.call, tensors[0]) else None
         value, ctx.saved_gradient = kernel.run(tensors, expected)
         ctx.kernel = kernel
         ctx.save_for_backward(*tensors)
@@ -103,11 +104,11 @@ class FusedOnDevice(torch.autograd.Function):
                 upstream = beside(saved.gradient, upstream)
                 gradient = saved.gradient.mul_(upstream / saved.expected)
                 return None, gradient.masked_fill_(upstream == 0, 0), None, None, None, None
-            with suppress(_rules.NeedsStock):
+            with suppress(_rules.NeedsFallback):
                 gradient = kernel.revised(ctx.saved_tensors, saved, upstream)
                 return None, gradient, None, None, None, None
         del saved
-        return None, *gradients(kernel.loss, ctx.saved_tensors, wanted, upstream)
+        return None, *gradients(kernel.call, ctx.saved_tensors, wanted, upstream)
 
 
 # `Function.apply` may first spend a microsecond on `torch.func`, which never comes this way.

@@ -1,6 +1,7 @@
 """The public functions. Each has the signature of PyTorch's, or of torchvision's."""
 
 import operator
+import sys
 import warnings
 from typing import Any
 
@@ -8,8 +9,10 @@ import torch
 from torch import Tensor
 
 from losskit import _checks
-from losskit.torch import _rules
-from losskit.torch._loss import Loss
+from losskit._call import Call
+from losskit._definition.base import Definition
+from losskit._definition.options import ARRAY, Options
+from losskit.torch import _definitions, _rules
 from losskit.torch._routes import evaluate
 
 
@@ -43,13 +46,30 @@ def as_normalizer(given: Any) -> Tensor | None:
     return torch.scalar_tensor(given, dtype=torch.float64, device="cpu")
 
 
-def class_loss(
-    reduction: str, ignore_index: int, smoothing: float, z_loss: float, softcap: float | None
-) -> Loss:
-    ignore_index = ignore_index if type(ignore_index) is int else operator.index(ignore_index)
-    cap = None if softcap is None else float(_rules.fixed("softcap", softcap))
-    smoothing, z_loss = _rules.fixed("label_smoothing", smoothing), _rules.fixed("z_loss", z_loss)
-    return Loss("cross_entropy", reduction, ignore_index, float(smoothing), float(z_loss), cap)
+def options_of(loss: Definition, **given: Any) -> Options:
+    try:
+        return loss.checked(given).options
+    except ValueError as error:
+        raise _rules.InputError(*error.args) from None
+
+
+def class_call(
+    reduction: str,
+    ignore_index: int,
+    class_weight: Tensor | None,
+    smoothing: float,
+    z_loss: float,
+    softcap: float | None,
+    axis: int = 1,
+) -> Call:
+    loss, ignore_index = _definitions.CROSS_ENTROPY, operator.index(ignore_index)
+    options = loss.defaults.options
+    if not (
+        type(smoothing) is type(z_loss) is float and smoothing == z_loss == 0 and softcap is None
+    ):
+        options = options_of(loss, label_smoothing=smoothing, z_loss=z_loss, softcap=softcap)
+    options = options if class_weight is None else (ARRAY, *options[1:])
+    return Call(loss, options, reduction, axis, ignore_index)
 
 
 def cross_entropy(
@@ -74,11 +94,12 @@ def cross_entropy(
     divisor, and 0 skips it. `normalizer` replaces that divisor.
     """
     reduction = reduction_of(size_average, reduce, reduction)
-    loss = class_loss(reduction, ignore_index, label_smoothing, z_loss, softcap)
-    if _is_vector(input) and _is_vector(target) and len(target) == 1 != len(input):
+    axis = 0 if _is_vector(input) else 1
+    call = class_call(reduction, ignore_index, weight, label_smoothing, z_loss, softcap, axis)
+    if axis == 0 and _is_vector(target) and len(target) == 1 != len(input):
         # PyTorch takes the label of a sample without a batch axis in either shape.
         target = target[0]
-    return evaluate(loss, (input, target, sample_weight, weight, as_normalizer(normalizer)))
+    return evaluate(call, (input, target, sample_weight, weight, as_normalizer(normalizer)))
 
 
 def binary_cross_entropy(
@@ -90,8 +111,8 @@ def binary_cross_entropy(
     reduction: str = "mean",
 ) -> Tensor:
     """Binary cross-entropy of probabilities. As in PyTorch, each logarithm is at least -100."""
-    loss = Loss("binary_cross_entropy", reduction_of(size_average, reduce, reduction))
-    return evaluate(loss, (input, target, weight, None, None))
+    call = Call(_definitions.BCE, (), reduction_of(size_average, reduce, reduction))
+    return evaluate(call, (input, target, weight, None, None))
 
 
 def binary_cross_entropy_with_logits(
@@ -104,8 +125,11 @@ def binary_cross_entropy_with_logits(
     pos_weight: Tensor | None = None,
 ) -> Tensor:
     """Binary cross-entropy of sigmoid(input). `pos_weight` multiplies the cost of a missed yes."""
-    loss = Loss("binary_cross_entropy_with_logits", reduction_of(size_average, reduce, reduction))
-    return evaluate(loss, (input, target, weight, pos_weight, None))
+    options = None if pos_weight is None else ARRAY, 0.0
+    call = Call(
+        _definitions.BCE_WITH_LOGITS, options, reduction_of(size_average, reduce, reduction)
+    )
+    return evaluate(call, (input, target, weight, pos_weight, None))
 
 
 def sigmoid_focal_loss(
@@ -115,17 +139,18 @@ def sigmoid_focal_loss(
 
     `alpha` weighs yes by alpha and no by 1 - alpha. -1 weighs both alike.
     """
-    alpha, gamma = _rules.fixed("alpha", alpha), _rules.fixed("gamma", gamma)
-    balance = None if alpha == -1 else float(alpha)
-    loss = Loss("sigmoid_focal_loss", reduction, alpha=balance, gamma=float(gamma))
-    return evaluate(loss, (inputs, targets, None, None, None))
+    balance = None if _checks.real("alpha", alpha) == -1 else alpha
+    call = Call(
+        _definitions.FOCAL, options_of(_definitions.FOCAL, gamma=gamma, alpha=balance), reduction
+    )
+    return evaluate(call, (inputs, targets, None, None, None))
 
 
-def _regression(loss: Loss, input: Tensor, target: Tensor, weight: Tensor | None) -> Tensor:
+def _regression(call: Call, input: Tensor, target: Tensor, weight: Tensor | None) -> Tensor:
     if isinstance(weight, Tensor) and weight.dtype == torch.float64 and isinstance(target, Tensor):
         # In these losses, PyTorch lets the weight's type widen the result's.
         target = target.double()
-    return evaluate(loss, (input, target, weight, None, None))
+    return evaluate(call, (input, target, weight, None, None))
 
 
 def mse_loss(
@@ -137,8 +162,8 @@ def mse_loss(
     weight: Tensor | None = None,
 ) -> Tensor:
     """The squared error. A weighted mean divides by the total weight."""
-    loss = Loss("mse_loss", reduction_of(size_average, reduce, reduction))
-    return _regression(loss, input, target, weight)
+    call = Call(_definitions.MSE, (), reduction_of(size_average, reduce, reduction))
+    return _regression(call, input, target, weight)
 
 
 def l1_loss(
@@ -150,8 +175,11 @@ def l1_loss(
     weight: Tensor | None = None,
 ) -> Tensor:
     """The absolute error. A weighted mean divides by the total weight."""
-    loss = Loss("l1_loss", reduction_of(size_average, reduce, reduction))
-    return _regression(loss, input, target, weight)
+    if isinstance(input, Tensor) and input.is_complex() and input.shape == target.shape:
+        input = (input - target).abs()
+        target = torch.zeros_like(input)
+    call = Call(_definitions.L1, (), reduction_of(size_average, reduce, reduction))
+    return _regression(call, input, target, weight)
 
 
 def huber_loss(
@@ -165,5 +193,8 @@ def huber_loss(
 
     As in PyTorch, a weighted mean divides by the number of elements.
     """
-    loss = Loss("huber_loss", reduction_of(None, None, reduction), delta=float(delta))
-    return _regression(loss, input, target, weight)
+    # PyTorch takes an infinite `delta`.
+    delta = min(_checks.real("delta", delta), sys.float_info.max)
+    options = options_of(_definitions.HUBER, delta=delta)
+    call = Call(_definitions.HUBER, options, reduction_of(None, None, reduction))
+    return _regression(call, input, target, weight)

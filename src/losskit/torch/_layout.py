@@ -6,20 +6,22 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from losskit._call import Call
 from losskit._numpy.class_axis import geometry_of
-from losskit.torch._loss import Loss, Tensors, class_axis, loss_dtype, sample_shape, wide_dtype
+from losskit.torch._tensors import Tensors, loss_dtype, wide_dtype
 
 
 class Layout:
     """For a pointwise loss. Kernels go through the input as it lies in memory."""
 
-    def __init__(self, loss: Loss, tensors: Tensors) -> None:
+    def __init__(self, call: Call, tensors: Tensors) -> None:
         input, target = tensors[:2]
         strides = torch.empty_like(input, device="meta").stride()
         # The axes, from the outermost in memory to the innermost.
         self.order = tuple(sorted(range(input.ndim), key=lambda axis: -strides[axis]))
         self.is_dense = in_order(input, self.order).is_contiguous()
-        self.sample_shape, self.sample_order = sample_shape(loss, input), self.order
+        self.sample_shape, self.sample_order = call.sample_shape(input.shape), self.order
+        self.is_labelled = False
         self.samples = math.prod(self.sample_shape)
         self.loss_dtype, self.device = loss_dtype(input, target), input.device
 
@@ -36,10 +38,10 @@ class Layout:
 
 
 class ClassLayout(Layout):
-    def __init__(self, loss: Loss, tensors: Tensors) -> None:
-        super().__init__(loss, tensors)
+    def __init__(self, call: Call, tensors: Tensors) -> None:
+        super().__init__(call, tensors)
         input, target = tensors[:2]
-        geometry = geometry_of(tuple(input.shape), class_axis(input), self.order)
+        geometry = geometry_of(tuple(input.shape), call.axis, self.order)
         self.counts, self.sample_order = geometry.counts, geometry.sample_axes or ()
         self.is_labelled = target.shape != input.shape
 

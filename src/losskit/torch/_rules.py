@@ -1,6 +1,5 @@
 """What the PyTorch functions refuse, and how they say so."""
 
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -9,13 +8,13 @@ import torch
 from torch import Tensor
 
 from losskit import _checks
+from losskit._call import Call
+from losskit._definition.domains import NUMBERS
 from losskit._numpy.arrays import entry
 from losskit._numpy.refusals import refuse_label
+from losskit.torch._cpu.arrays import evaluate_as_numpy
 from losskit.torch._layout import is_freed
-from losskit.torch._loss import Loss, Tensors, class_axis, sample_shape
-
-_TENSOR_NAMES = "input", "target", "weight", "pos_weight", "normalizer"
-_CLASS_TENSOR_NAMES = "input", "target", "sample_weight", "weight", "normalizer"
+from losskit.torch._tensors import Tensors
 
 
 class InputError(ValueError, RuntimeError):
@@ -26,7 +25,7 @@ class ClassIndexError(InputError, IndexError):
     pass
 
 
-class NeedsStock(InputError):
+class NeedsFallback(InputError):
     """The kernel cannot take this call, though PyTorch's own operators can."""
 
 
@@ -38,32 +37,27 @@ def raising(kind: type[InputError] = InputError) -> Iterator[None]:
         raise kind(*error.args) from None
 
 
-def kernel_options(loss: Loss) -> tuple[_checks.Options, bool]:
-    """The checked options as kernels take them, and whether they need float64."""
-    if loss.name == "cross_entropy":
-        return _checks.cross_entropy_options(loss.label_smoothing, loss.z_loss, loss.softcap)
-    if loss.name == "sigmoid_focal_loss":
-        return _checks.focal_options(loss.gamma, loss.alpha)
-    if loss.name == "huber_loss":
-        return (_checks.positive("delta", min(loss.delta, sys.float_info.max)),), False
-    return (None, None) if loss.name == "binary_cross_entropy_with_logits" else (), False
-
-
-def check(loss: Loss, tensors: Tensors) -> None:
+def check(call: Call, tensors: Tensors) -> None:
     """Check all that can be checked without reading a tensor."""
-    input, target, weight, parameter, normalizer = tensors
-    names = _TENSOR_NAMES if loss.name != "cross_entropy" else _CLASS_TENSOR_NAMES
+    (input, target, weight, parameter, normalizer), loss = tensors, call.definition
+    names = ["prediction", "target", "weight", "", "normalizer"]
+    names[3] = "" if parameter is None else call.parameter.name
+    if loss.is_drop_in:
+        names[0] = "input"
+        names[2:4] = ["sample_weight", "weight"] if loss.has_classes else names[2:4]
     check_tensors(names, tensors, optional=names[2:])
+    shape = tuple(input.shape)
     with raising():
-        check_options(loss, normalizer)
-        if loss.name == "cross_entropy":
-            _check_classes(loss, input, target, parameter)
+        check_reduction(call, normalizer)
+        if loss.has_classes:
+            _check_classes(call, shape, target)
+            check_class_weight(parameter, shape[call.axis], names[3], names[2])
         else:
-            _checks.same_shape(tuple(input.shape), tuple(target.shape), "input")
+            _checks.same_shape(shape, tuple(target.shape), names[0])
             if parameter is not None:
-                _checks.broadcast_shape("pos_weight", tuple(parameter.shape), tuple(input.shape))
+                _checks.broadcast_shape(names[3], tuple(parameter.shape), shape)
         if weight is not None:
-            _checks.broadcast_shape(names[2], tuple(weight.shape), sample_shape(loss, input))
+            _checks.broadcast_shape(names[2], tuple(weight.shape), call.sample_shape(shape))
 
 
 def check_tensors(names: Sequence[str], given: Sequence[Any], optional: Sequence[str]) -> None:
@@ -72,26 +66,18 @@ def check_tensors(names: Sequence[str], given: Sequence[Any], optional: Sequence
             raise TypeError(f"{name} must be a tensor, not {type(tensor).__name__}")
 
 
-def fixed(name: str, option: Any) -> Any:
-    if isinstance(option, Tensor) and option.requires_grad:
-        raise TypeError(f"{name} must be a fixed number, since it gets no gradient")
-    return option
-
-
-def check_options(loss: Loss, normalizer: Tensor | None) -> None:
-    _checks.reduction_and_normalizer(loss.reduction, None if normalizer is None else 1.0)
-    kernel_options(loss)
+def check_reduction(call: Call, normalizer: Tensor | None) -> None:
+    _checks.reduction_and_normalizer(call.reduction, None if normalizer is None else 1.0)
     if normalizer is not None and normalizer.numel() != 1:
         raise ValueError(f"normalizer has shape {tuple(normalizer.shape)}: pass one number")
 
 
-def _check_classes(loss: Loss, input: Tensor, target: Tensor, weight: Tensor | None) -> None:
-    shape = tuple(input.shape)
-    classes = shape[_checks.class_axis(class_axis(input), shape)]
-    if classes > _checks.MOST_INDEXED_CLASSES:
-        raise ValueError(f"input has {classes:,} classes, but they are numbered with 31 bits")
-    cure = "the classes belong on axis 1, so pass input.movedim(-1, 1) if they are last"
-    labelled = _checks.target_is_labels(shape, tuple(target.shape), sample_shape(loss, input), cure)
+def _check_classes(call: Call, shape: tuple[int, ...], target: Tensor) -> None:
+    if not call.definition.is_drop_in:
+        call.is_labelled(shape, tuple(target.shape))
+        return
+    hint = "the classes belong on axis 1, so pass input.movedim(-1, 1) if they are last"
+    labelled = call.is_labelled(shape, tuple(target.shape), hint)
     if labelled:
         check_labels(target)
     if not labelled and not target.is_floating_point():
@@ -99,9 +85,8 @@ def _check_classes(loss: Loss, input: Tensor, target: Tensor, weight: Tensor | N
             f"target has the input's shape, so it holds probabilities, but its type is "
             f"{target.dtype}: use .float()"
         )
-    if not labelled and loss.ignore_index >= 0:
+    if not labelled and call.ignore_index is not None and call.ignore_index >= 0:
         raise ValueError("ignore_index needs class indices: use a sample_weight of 0")
-    check_class_weight(weight, classes)
 
 
 def check_labels(target: Tensor) -> None:
@@ -111,11 +96,13 @@ def check_labels(target: Tensor) -> None:
         )
 
 
-def check_class_weight(weight: Tensor | None, classes: int) -> None:
+def check_class_weight(
+    weight: Tensor | None, classes: int, name: str = "weight", of_samples: str = "sample_weight"
+) -> None:
     if weight is not None and weight.shape != (classes,):
         raise ValueError(
-            f"weight has shape {tuple(weight.shape)}, but needs one number for each of the "
-            f"{classes} classes: weights of samples go in sample_weight"
+            f"{name} has shape {tuple(weight.shape)}, but needs one number for each of the "
+            f"{classes} classes: weights of samples go in {of_samples}"
         )
 
 
@@ -125,24 +112,35 @@ def refuse_freed(tensors: Tensors) -> None:
             raise InputError("a tensor's storage has been freed")
 
 
-def refuse_bad_labels(labels: Tensor, classes: int, ignore_index: int) -> None:
+def refuse_bad_labels(labels: Tensor, classes: int, ignore_index: int | None) -> None:
     labels = labels.long()
     if position := _first((labels != ignore_index) & ((labels < 0) | (labels >= classes))):
         with raising(ClassIndexError):
             refuse_label(labels.cpu().numpy(), position[0], classes)
 
 
-def refuse_non_probabilities(input: Tensor, target: Tensor) -> None:
-    for name, tensor, cure in (
-        ("input", input, "for logits, use binary_cross_entropy_with_logits"),
-        ("target", target, "use 0 for no and 1 for yes"),
-    ):
-        _refuse_first(name, tensor, ~((tensor >= 0) & (tensor <= 1)), f"outside [0, 1]: {cure}")
-
-
-def refuse_focal_targets(targets: Tensor) -> None:
-    reason = "outside [0, 1], which a compiled call allows only with gamma=2"
-    _refuse_first("targets", targets, (targets < 0) | (targets > 1), reason, NeedsStock)
+def refuse_values(call: Call, tensors: Tensors) -> None:
+    """Raise if bad input is the cause of a NaN."""
+    (input, target, weight, *_), loss = tensors, call.definition
+    if not loss.is_drop_in:
+        with raising():
+            evaluate_as_numpy(call, "value", tensors)
+    elif loss.has_classes:
+        if weight is not None and call.reduction == "mean" and tensors[4] is None:
+            refuse_weights_of_a_mean(weight)
+        if target.shape != input.shape:
+            # A sample of weight 0 is skipped, whatever its label.
+            labels = target if weight is None else target * (weight != 0)
+            refuse_bad_labels(labels, input.shape[call.axis], call.ignore_index)
+    elif loss.checks_target:
+        for name, tensor, domain in (
+            ("input", input, loss.prediction),
+            ("target", target, loss.target),
+        ):
+            if domain != NUMBERS:
+                # PyTorch refuses NaN too.
+                is_bad = domain.excludes(tensor) | tensor.isnan()
+                _refuse_first(name, tensor, is_bad, f"outside {domain}: {domain.hint}")
 
 
 def refuse_weights_of_a_mean(weight: Tensor) -> None:
@@ -150,11 +148,9 @@ def refuse_weights_of_a_mean(weight: Tensor) -> None:
     _refuse_first("sample_weight", weight, ~weight.isfinite() | (weight < 0), reason)
 
 
-def _refuse_first(
-    name: str, tensor: Tensor, bad: Tensor, reason: str, kind: type[InputError] = InputError
-) -> None:
+def _refuse_first(name: str, tensor: Tensor, bad: Tensor, reason: str) -> None:
     if position := _first(bad):
-        raise kind(f"{entry(name, position[0])} is {tensor[position[0]].item():g}, {reason}")
+        raise InputError(f"{entry(name, position[0])} is {tensor[position[0]].item():g}, {reason}")
 
 
 def _first(marks: Tensor) -> list[tuple[int, ...]]:

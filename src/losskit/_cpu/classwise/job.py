@@ -14,7 +14,7 @@ class Shard(NamedTuple):
     phase: Any
 
 
-class Job(NamedTuple):
+class ClassJob(NamedTuple):
     """Absent arrays and options are None, and the code for them is never generated."""
 
     recipe: Recipe
@@ -24,16 +24,15 @@ class Job(NamedTuple):
     sizes: Sizes
     samples: Any
     shard: Any
-    # How far a row of probabilities may be from adding up to 1: predictions, then soft targets.
-    # None lets soft targets be any numbers.
-    tolerances: Any
+    # What multiplies the gradient, and each part of the total.
     gradient_scale: Any
+    total_scale: Any
     ignore_index: Any
-    options: Any
+    uniforms: Any
     prediction: Any
-    # Targets come as one label a sample, or as a share for every class.
+    # Targets come as one label a sample, or as a number for every class.
     labels: Any
-    shares: Any
+    targets: Any
     weight: Any
     class_weight: Any
     # One number for each sample, in as many rows as the program reports, and one for each class.

@@ -7,7 +7,7 @@ last, it lets every sweep but the first find its data in the cache.
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from losskit._cpu.classwise.job import Job
+from losskit._cpu.classwise.job import ClassJob
 from losskit._cpu.simd.basics import lane_count, smaller
 from losskit._cpu.simd.control import Variable, in_vectors, loop, when
 from losskit._cpu.simd.pointer import Pointer
@@ -21,7 +21,7 @@ _CLASSES_AHEAD = 4
 class Packing:
     """Samples `first` to `first + count`, in a buffer whose rows lie `pitch` apart."""
 
-    job: Job
+    job: ClassJob
     first: Vector
     count: Vector
     pitch: Vector

@@ -4,30 +4,15 @@ from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Any, Literal, NamedTuple
 
+from losskit._cpu.classwise.memo import kept_nodes
 from losskit._cpu.forking import compiling
 from losskit._cpu.threads import SHARE_COST, SHARING_COST
+from losskit._rows.program import RowProgram
 
-Program = Literal[
-    "cross_entropy",
-    "head",
-    "statistics",
-    "scores",
-    "tempered",
-    "probabilities",
-    "brier",
-    "census",
-    "softmax",
-    "log_softmax",
-    "logsumexp",
-]
 Layout = Literal["rows", "transposed", "copied", "split_rows", "split_columns", "sharded"]
 
 # Terms that one float32 lane adds up before its sum moves to float64.
 SHORT_SUM = 32
-# Split layouts keep this many sums for each of at most this many sweeps.
-MOST_SUMS, MOST_SWEEPS = 8, 3
-# The most numbers that a program reports for each sample of a sharded job.
-MOST_REPORTS = 3
 
 _MOST_TRANSPOSED_CLASSES = 32
 _MOST_COPIED_CLASSES = 8192
@@ -36,7 +21,7 @@ _LONGEST_WHOLE_ROW = 1 << 20
 _SMALLEST_PIECE, _MOST_PIECES = 1 << 14, 64
 # Elements in a tile that stays in the first-level cache, and in one that stays in the second.
 _SMALL_TILE, _LARGE_TILE = 2048, 1 << 16
-# Time for one element, and for one sample's own arithmetic, in squared errors.
+# The least time for one element, and that for one sample's own arithmetic, in squared errors.
 _ELEMENT_COST, _SAMPLE_COST = 3, 8
 
 
@@ -44,7 +29,7 @@ _ELEMENT_COST, _SAMPLE_COST = 3, 8
 class Recipe:
     """What a kernel is compiled for."""
 
-    program: Program
+    program: RowProgram
     layout: Layout
     long_sums: bool
     # Two or three classes are transposed by code made for that number. Otherwise 0.
@@ -79,16 +64,21 @@ class Plan(NamedTuple):
 _recipe = cache(Recipe)
 
 
-@lru_cache(maxsize=256)
-def plan_for(
-    program: Program, counts: tuple[int, int, int], itemsize: int, sharded: bool = False
-) -> Plan:
+@cache
+def _vector_bytes() -> int:
     with compiling:
         from losskit._cpu.simd.processor import VECTOR_BYTES
 
+    return VECTOR_BYTES
+
+
+@lru_cache(maxsize=256)
+def plan_for(
+    program: RowProgram, counts: tuple[int, int, int], itemsize: int, sharded: bool = False
+) -> Plan:
     samples, classes, inner = counts
-    lanes = VECTOR_BYTES // itemsize
-    sample_cost = (classes * _ELEMENT_COST + _SAMPLE_COST) * itemsize // 4
+    lanes, kept = _vector_bytes() // itemsize, len(kept_nodes(program))
+    sample_cost = (classes * max(program.cost, _ELEMENT_COST) + _SAMPLE_COST) * itemsize // 4
     cost = samples * sample_cost
     too_few_to_share = samples < 4 and classes >= 8 * _SMALLEST_PIECE
     too_long = classes > (_LONGEST_WHOLE_ROW if inner == 1 else _MOST_COPIED_CLASSES)
@@ -100,7 +90,7 @@ def plan_for(
     elif inner == 1 and classes > _MOST_TRANSPOSED_CLASSES:
         recipe = _recipe(program, "rows", classes > SHORT_SUM * lanes, 0)
         span = max(1, min(lanes, _SMALL_TILE // classes))
-        scratch = span * (classes + lanes)
+        scratch = kept * span * (classes + lanes)
     else:
         transposed = inner == 1 and classes > 1
         layout: Layout = "transposed" if transposed else "copied"
@@ -109,20 +99,22 @@ def plan_for(
         group = 2 * lanes
         elements = _SMALL_TILE if transposed else _LARGE_TILE
         span = group * max(1, min(elements // classes, samples + group - 1, 512) // group)
-        # Predictions and soft targets, padded against cache conflicts, then exponentials.
-        scratch = classes * (2 * (span + lanes) + group)
+        # Predictions and soft targets, padded against cache conflicts, then the memo.
+        scratch = classes * (2 * (span + lanes) + kept * group)
     share = samples if cost < SHARING_COST else span * max(1, SHARE_COST // (span * sample_cost))
     sizes = Sizes(classes, inner, span, scratch)
     return Plan(recipe, tuple(sizes), samples, share, cost, 0, scratch * itemsize)
 
 
-def _split(program: Program, samples: int, classes: int, inner: int, lanes: int, cost: int) -> Plan:
+def _split(
+    program: RowProgram, samples: int, classes: int, inner: int, lanes: int, cost: int
+) -> Plan:
     layout: Layout = "split_rows" if inner == 1 else "split_columns"
     tile_lanes = lanes if inner == 1 else 2 * lanes
     tiles = samples // inner * -(-inner // tile_lanes)
     span = max(_SMALLEST_PIECE // min(inner, tile_lanes), -(-classes // _MOST_PIECES))
     span += -span % lanes
     units = tiles * -(-classes // span)
-    table = units * MOST_SWEEPS * MOST_SUMS * tile_lanes * 8
+    table = units * program.reduction_count * tile_lanes * 8
     sizes = Sizes(classes, inner, span, 0)
     return Plan(_recipe(program, layout, True, 0), tuple(sizes), units, 1, cost, table, 0)

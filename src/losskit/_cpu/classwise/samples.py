@@ -4,9 +4,8 @@ import math
 
 import numpy as np
 
-from losskit._cpu.classwise.tile import Place, Terms, Tile
-from losskit._cpu.simd.vector import Vector
-from losskit._formulas.ops import select
+from losskit._cpu.classwise.tile import Place, Tile
+from losskit._cpu.simd.vector import Vector, select
 
 
 class Samples:
@@ -26,34 +25,14 @@ class Samples:
         self._skipped |= which
         self._skipped_flags = self._skipped.astype(np.int32)
 
+    def refuse(self, which: Vector) -> None:
+        self._refused |= which
+
     def skip_unless_refused(self, which: Vector) -> None:
         self.skip(which & ~self._refused)
 
     def is_label(self, place: Place) -> Vector:
         return place.class_number == place.own(self.label)
-
-    def extremes(self, place: Place) -> Terms:
-        """The terms whose maxima are the top logit, and the label's."""
-        terms = {"top": place.prediction()}
-        if self._tile.job.labels is not None:
-            terms["picked"] = select(self.is_label(place), terms["top"], -math.inf)
-        return terms
-
-    def label_weight(self) -> Vector:
-        class_weight = self._tile.job.class_weight
-        return self._tile.constant(1) if class_weight is None else class_weight.gather(self.label)
-
-    def row_sums(self, place: Place, of_prediction: bool) -> Terms:
-        """The terms that `check_row_sums` needs. An entry outside [0, 1] counts as infinite."""
-        rows = {"predicted": place.prediction()} if of_prediction else {}
-        if self._tile.job.shares is not None and self._tile.job.tolerances is not None:
-            rows["shares"] = place.share()
-        return {name: select((p < 0) | (p > 1), math.inf, p) for name, p in rows.items()}
-
-    def check_row_sums(self, sums: Terms) -> None:
-        for position, name in enumerate(("predicted", "shares")):
-            if name in sums:
-                self._refused |= abs(sums[name] - 1) > self._tile.job.tolerances[position]
 
     def report(self, loss: Vector, row: int = 0) -> Vector:
         loss = select(self._skipped, 0.0, select(self._refused, math.nan, loss))
@@ -63,8 +42,8 @@ class Samples:
         scale = self._tile.job.gradient_scale
         return self._tile.constant(0).like(scale if self._weight is None else self._weight * scale)
 
-    def write_gradient(self, place: Place, slope: Vector, factor: Vector) -> None:
-        gradient = slope * place.own(factor)
+    def write_gradient(self, place: Place, derivative: Vector, factor: Vector) -> None:
+        gradient = derivative * place.own(factor)
         if self._skipped_flags is not None:
             gradient = select(place.own(self._skipped_flags) != 0, 0.0, gradient)
         place.write(gradient)

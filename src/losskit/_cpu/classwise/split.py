@@ -9,7 +9,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from losskit._cpu.classwise.plan import MOST_REPORTS, MOST_SUMS, MOST_SWEEPS
 from losskit._cpu.classwise.sweeps import Sweeper
 from losskit._cpu.classwise.tile import Accumulators, Combination, Place, Step, Terms, Tile, widened
 from losskit._cpu.simd.control import Variable, loop, when
@@ -21,17 +20,20 @@ from losskit._cpu.simd.vector import Vector
 class Phased(Tile):
     piece: Sweeper
     sweeps_done: int = 0
+    terms_done: int = 0
 
-    def next_sweep(self, step: Step) -> tuple[int, list[str]]:
-        """The sweep's number, and the names of its terms."""
-        sweep, names = self.sweeps_done, self.piece.term_names(step)
+    @property
+    def is_last_phase(self) -> Vector:
+        return self.job.phase == len(self.job.recipe.program.sweeps)
+
+    def next_sweep(self, count: int) -> tuple[int, range]:
+        """The sweep's number, and its terms' rows in the table."""
         self.sweeps_done += 1
-        assert sweep < MOST_SWEEPS
-        assert len(names) <= MOST_SUMS
-        return sweep, names
+        self.terms_done += count
+        return self.sweeps_done - 1, range(self.terms_done - count, self.terms_done)
 
     def each(self, step: Callable[[Place], None]) -> None:
-        with when(self.job.phase == MOST_SWEEPS):
+        with when(self.is_last_phase):
             self.piece.each(step)
 
 
@@ -39,19 +41,14 @@ class Phased(Tile):
 class Sharded(Phased):
     """The table follows the reports in `per_sample`. The caller merges it between phases."""
 
-    rows_used: int = MOST_REPORTS
-
-    def reduce(self, combination: Combination, step: Step) -> Terms:
-        sweep, names = self.next_sweep(step)
-        rows = {name: row for row, name in enumerate(names, self.rows_used)}
-        self.rows_used += len(names)
+    def reduce(self, combination: Combination, count: int, step: Step) -> Terms:
+        sweep, terms = self.next_sweep(count)
+        rows = [self.job.recipe.program.report_count + term for term in terms]
         with when(self.job.phase == sweep):
-            for name, result in self.piece.reduce_unrounded(combination, step).items():
-                self.store(result, rows[name])
-        table = self.job.per_sample
-        return {
-            name: self.load(table, row).astype(self.job.precision) for name, row in rows.items()
-        }
+            results = self.piece.reduce_unrounded(combination, count, step)
+            for row, result in zip(rows, results, strict=True):
+                self.store(result, row)
+        return [self.load(self.job.per_sample, row).astype(self.job.precision) for row in rows]
 
 
 @dataclass(kw_only=True)
@@ -61,25 +58,25 @@ class Split(Phased):
     first_unit: Vector
     pieces: Vector
 
-    def reduce(self, combination: Combination, step: Step) -> Terms:
-        sweep, names = self.next_sweep(step)
+    def reduce(self, combination: Combination, count: int, step: Step) -> Terms:
+        sweep, rows = self.next_sweep(count)
 
-        def cell(unit: Vector, name: str) -> Pointer:
-            index = (unit * MOST_SWEEPS + sweep) * MOST_SUMS + names.index(name)
+        def cell(unit: Vector, row: int) -> Pointer:
             table: Pointer = self.job.scratch.view(np.float64)
-            return table + index * self.lanes
+            return table + (unit * self.job.recipe.program.reduction_count + row) * self.lanes
 
         with when(self.job.phase == sweep):
-            for name, result in self.piece.reduce_unrounded(combination, step).items():
-                cell(self.unit, name).store(result)
-        merged = Accumulators(combination, names, widened(self))
+            results = self.piece.reduce_unrounded(combination, count, step)
+            for row, result in zip(rows, results, strict=True):
+                cell(self.unit, row).store(result)
+        merged = Accumulators(combination, count, widened(self))
         last_unit = self.first_unit + self.pieces
         with when(self.job.phase > sweep), loop(self.first_unit, last_unit) as unit:
-            merged.add({name: cell(unit, name).load(self.lanes) for name in names})
-        return {name: value.astype(self.job.precision) for name, value in merged.results().items()}
+            merged.add([cell(unit, row).load(self.lanes) for row in rows])
+        return [value.astype(self.job.precision) for value in merged.results()]
 
     def report(self, values: Vector, row: int = 0) -> Vector:
         part = Variable(values.like(0))
-        with when((self.job.phase == MOST_SWEEPS) & (self.unit == self.first_unit)):
+        with when(self.is_last_phase & (self.unit == self.first_unit)):
             part.set(super().report(values, row))
         return part.get()

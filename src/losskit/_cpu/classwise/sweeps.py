@@ -13,6 +13,7 @@ from losskit._cpu.classwise.tile import (
     Accumulators,
     Arrays,
     Combination,
+    Memo,
     Place,
     Step,
     Terms,
@@ -21,9 +22,8 @@ from losskit._cpu.classwise.tile import (
 )
 from losskit._cpu.simd.basics import smaller
 from losskit._cpu.simd.control import Variable, in_vectors, loop
-from losskit._cpu.simd.pointer import Pointer, first_lanes, on_stack, shifted
-from losskit._cpu.simd.vector import Vector, fold_each, lane_numbers
-from losskit._formulas.ops import select
+from losskit._cpu.simd.pointer import first_lanes, on_stack
+from losskit._cpu.simd.vector import Vector, fold_each, lane_numbers, select
 
 _Visit = Callable[[Place], None]
 _Own = Callable[[Vector], Vector]
@@ -34,34 +34,34 @@ class Sweeper(Tile):
     """A tile whose classes `start` to `stop` are swept."""
 
     arrays: Arrays
-    memo: Pointer | None
+    memo: Memo | None
     start: Vector
     stop: Vector
 
-    def reduce(self, combination: Combination, step: Step) -> Terms:
-        results = self.reduce_unrounded(combination, step)
-        return {name: value.astype(self.job.precision) for name, value in results.items()}
+    def reduce(self, combination: Combination, count: int, step: Step) -> Terms:
+        results = self.reduce_unrounded(combination, count, step)
+        return [value.astype(self.job.precision) for value in results]
 
     @abstractmethod
-    def reduce_unrounded(self, combination: Combination, step: Step) -> Terms: ...
+    def reduce_unrounded(self, combination: Combination, count: int, step: Step) -> Terms: ...
 
     def _in_short_runs(
         self,
         combination: Combination,
-        names: list[str],
+        count: int,
         length: int,
         sweep: Callable[[Vector, Vector, Accumulators], None],
     ) -> Terms:
         """Sweep `length` classes at a time in the kernel's precision, and add those in float64."""
 
         def run(start: Vector, stop: Vector) -> Terms:
-            accumulators = Accumulators(combination, names, self.constant(0))
+            accumulators = Accumulators(combination, count, self.constant(0))
             sweep(start, stop, accumulators)
             return accumulators.results()
 
         if combination is not SUM or not self.job.recipe.long_sums:
             return run(self.start, self.stop)
-        totals = Accumulators(SUM, names, widened(self))
+        totals = Accumulators(SUM, count, widened(self))
         with loop(self.start, self.stop, length) as start:
             totals.add(run(start, smaller(start + length, self.stop)))
         return totals.results()
@@ -71,31 +71,28 @@ class Sweeper(Tile):
 class Rows(Sweeper):
     """Vectors run along each sample's classes, which lie side by side."""
 
-    def reduce_unrounded(self, combination: Combination, step: Step) -> Terms:
-        names, lanes = self.term_names(step), self.lanes
-        tables: dict[str, Pointer] = {}
+    def reduce_unrounded(self, combination: Combination, count: int, step: Step) -> Terms:
+        lanes, tables = self.lanes, []
 
         def sweep(start: Vector, stop: Vector, accumulators: Accumulators) -> None:
             def visit(place: Place) -> None:
                 terms = step(place)
                 if place.count is not None:
                     inside = first_lanes(place.count, self.lanes)
-                    terms = {n: select(inside, t, combination.identity) for n, t in terms.items()}
+                    terms = [select(inside, term, combination.identity) for term in terms]
                 accumulators.add(terms)
 
             self._visit(row, own, start, stop, visit)
 
         with self._each_row() as (row, own):
-            results = self._in_short_runs(combination, names, SHORT_SUM * lanes, sweep)
-            for name, result in results.items():
-                tables[name] = on_stack(row.builder, result.dtype, lanes * lanes)
-                (tables[name] + row * lanes).store(result)
-        return {
-            name: fold_each(
-                [(table + n * lanes).load(lanes) for n in range(lanes)], combination.combine
-            )
-            for name, table in tables.items()
-        }
+            results = self._in_short_runs(combination, count, SHORT_SUM * lanes, sweep)
+            for result in results:
+                tables.append(on_stack(row.builder, result.dtype, lanes * lanes))
+                (tables[-1] + row * lanes).store(result)
+        return [
+            fold_each([(table + n * lanes).load(lanes) for n in range(lanes)], combination.combine)
+            for table in tables
+        ]
 
     def each(self, step: _Visit) -> None:
         with self._each_row() as (row, own):
@@ -129,7 +126,7 @@ class Rows(Sweeper):
                 class_number=numbers.get(),
                 class_weight=lambda: (job.class_weight + (at + job.first_class)).load(lanes, count),
                 own=own,
-                memo=shifted(self.memo, row * ((classes + lanes - 1) & -lanes) + at),
+                memo=self.memo and self.memo.at(row * ((classes + lanes - 1) & -lanes) + at),
             )
             step(place)
             numbers.set(place.class_number + lanes)
@@ -145,11 +142,11 @@ class Columns(Sweeper):
     # Whether whole vectors may be read and written, however few the samples.
     padded: bool
 
-    def reduce_unrounded(self, combination: Combination, step: Step) -> Terms:
+    def reduce_unrounded(self, combination: Combination, count: int, step: Step) -> Terms:
         def sweep(start: Vector, stop: Vector, accumulators: Accumulators) -> None:
             self._visit(start, stop, lambda place: accumulators.add(step(place)))
 
-        return self._in_short_runs(combination, self.term_names(step), SHORT_SUM, sweep)
+        return self._in_short_runs(combination, count, SHORT_SUM, sweep)
 
     def each(self, step: _Visit) -> None:
         self._visit(self.start, self.stop, step)
@@ -163,7 +160,7 @@ class Columns(Sweeper):
                 class_number=number.astype(np.int32),
                 class_weight=lambda: self.constant(0).like((self.job.class_weight + number).load()),
                 own=lambda values: values,
-                memo=shifted(self.memo, number * self.lanes),
+                memo=self.memo and self.memo.at(number * self.lanes),
             )
             step(place)
 

@@ -10,13 +10,12 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from losskit._cpu.classwise.job import Job
-from losskit._cpu.simd.control import Variable, when
+from losskit._cpu.classwise.job import ClassJob
+from losskit._cpu.simd.control import Variable
 from losskit._cpu.simd.pointer import Pointer, first_lanes, shifted
-from losskit._cpu.simd.vector import Vector, as_vector
-from losskit._formulas.ops import at_least, select
+from losskit._cpu.simd.vector import Vector, as_vector, at_least, select
 
-Terms: TypeAlias = dict[str, Vector]
+Terms: TypeAlias = list[Vector]
 Step: TypeAlias = Callable[["Place"], Terms]
 
 
@@ -34,15 +33,28 @@ class Arrays(NamedTuple):
     """The arrays that have an entry for each class of each sample."""
 
     prediction: Any
-    shares: Any
+    targets: Any
     output: Any
 
     @staticmethod
-    def of(job: Job) -> Arrays:
-        return Arrays(job.prediction, job.shares, job.per_class)
+    def of(job: ClassJob) -> Arrays:
+        return Arrays(job.prediction, job.targets, job.per_class)
 
     def at(self, offset: Vector) -> Arrays:
         return Arrays(*(shifted(array, offset) for array in self))
+
+
+class Memo(NamedTuple):
+    """Room for values that one sweep keeps for later ones, in slots that lie `pitch` apart."""
+
+    start: Pointer
+    pitch: Vector
+
+    def at(self, offset: Vector) -> Memo:
+        return Memo(self.start + offset, self.pitch)
+
+    def slot(self, number: int) -> Pointer:
+        return self.start + number * self.pitch
 
 
 @dataclass
@@ -56,30 +68,22 @@ class Place:
     class_weight: Callable[[], Vector]
     # Turns a vector with a lane for each of the tile's samples into the values for this place.
     own: Callable[[Vector], Vector]
-    memo: Pointer | None
+    memo: Memo | None
 
     def prediction(self) -> Vector:
         return self._load(self.arrays.prediction)
 
-    def share(self) -> Vector:
-        return self._load(self.arrays.shares)
+    def target(self) -> Vector:
+        return self._load(self.arrays.targets)
 
     def write(self, vector: Vector) -> None:
         self.arrays.output.store(vector, self.count)
-
-    def keep(self, vector: Vector) -> None:
-        """Save `vector` for the writing sweep, if there is one and the layout has room."""
-        if self.memo is not None and self.arrays.output is not None:
-            self.memo.store(vector)
-
-    def kept(self) -> Vector | None:
-        return None if self.memo is None else self.memo.load(self.tile.lanes)
 
     def prefetch(self) -> None:
         """Overlap a sweep that is busy with arithmetic with the memory traffic to come."""
         if self.tile.next_tile is not None:
             upcoming = self.arrays.at(self.tile.next_tile)
-            for array in (upcoming.prediction, upcoming.shares, self.arrays.output):
+            for array in (upcoming.prediction, upcoming.targets, self.arrays.output):
                 if array is not None:
                     array.prefetch()
 
@@ -91,7 +95,7 @@ class Place:
 class Tile(ABC):
     """`count` samples from `first` on. Values that belong to samples have a lane for each."""
 
-    job: Job
+    job: ClassJob
     lanes: int
     first: Vector
     count: Vector
@@ -99,8 +103,8 @@ class Tile(ABC):
     next_tile: Vector | None = None
 
     @abstractmethod
-    def reduce(self, combination: Combination, step: Step) -> Terms:
-        """Combine each of the terms that `step` returns over the classes."""
+    def reduce(self, combination: Combination, count: int, step: Step) -> Terms:
+        """Combine each of the `count` terms that `step` returns over the classes."""
 
     @abstractmethod
     def each(self, step: Callable[[Place], None]) -> None:
@@ -119,34 +123,26 @@ class Tile(ABC):
         """Store the samples' results if they are wanted, and return their part of the total."""
         if self.job.per_sample is not None:
             self.store(values, row)
-        part: Vector = select(first_lanes(self.count, self.lanes), values, 0.0)
-        return part
+        return select(first_lanes(self.count, self.lanes), values, 0.0)
 
     def constant(self, number: float) -> Vector:
         return as_vector(self.first.builder, number, self.job.precision, self.lanes)
-
-    def term_names(self, step: Step) -> list[str]:
-        """The names that `step` returns, found by tracing it in a branch that is never taken."""
-        names: Terms = {}
-        with when(as_vector(self.first.builder, 0, bool, None)):
-            self.each(lambda place: names.update(step(place)))
-        return list(names)
 
 
 class Accumulators:
     """A running vector for each term of a sweep."""
 
-    def __init__(self, combination: Combination, names: list[str], like: Vector) -> None:
+    def __init__(self, combination: Combination, count: int, like: Vector) -> None:
         self._combination = combination
-        self._running = {name: Variable(like.like(combination.identity)) for name in names}
+        self._running = [Variable(like.like(combination.identity)) for _ in range(count)]
 
     def add(self, terms: Terms) -> None:
-        for name, running in self._running.items():
+        for running, term in zip(self._running, terms, strict=True):
             so_far = running.get()
-            running.set(self._combination.combine(so_far, so_far.like(terms[name])))
+            running.set(self._combination.combine(so_far, so_far.like(term)))
 
     def results(self) -> Terms:
-        return {name: running.get() for name, running in self._running.items()}
+        return [running.get() for running in self._running]
 
 
 def widened(tile: Tile) -> Vector:

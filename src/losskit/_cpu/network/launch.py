@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from losskit._cpu.classwise.plan import Program, plan_for
+from losskit._cpu.classwise.plan import plan_for
 from losskit._cpu.compiler import compile_entry
-from losskit._cpu.launch import Array, Options
 from losskit._cpu.network import passes
 from losskit._cpu.network.optimizers import Optimizer
 from losskit._cpu.network.passes import Head, Layers, Rows
 from losskit._cpu.network.stages import CONTEXT_WORDS, class_stage, pointwise_stage
 from losskit._cpu.threads import ALONE, team_for
-from losskit._formulas import Formula
+from losskit._expr.program import Bound, Program
+from losskit._rows.program import RowProgram
+from losskit._types import Array
 
 _PREDICTION_BATCH = 256
 # The optimiser's pass over the parameters takes about as long as this many rows.
@@ -30,14 +31,14 @@ def _run(entry: Any, dtypes: tuple[Any, ...], *arguments: Any) -> Any:
 
 
 def _layers(
-    sizes: Sequence[int], parameters: Array, activation: Formula | None, rows: int
+    sizes: Sequence[int], parameters: Array, activation: Bound[Program] | None, rows: int
 ) -> Layers:
     table, first, place = [], 0, 0
     for width, units in pairwise(sizes):
         table.append((width, units, first, place))
         first, place = first + (width + 1) * units, place + rows * units
     real: Any = parameters.dtype
-    stage = 0 if activation is None else pointwise_stage(activation, real.type, (), False)
+    stage = 0 if activation is None else pointwise_stage(activation, real.type)
     buffers = np.empty(place, real), np.empty(place, real)
     return Layers(len(table), np.array(table, np.int64), parameters, *buffers, stage, ALONE)
 
@@ -48,7 +49,7 @@ def _with_team(layers: Layers, rows: int) -> Layers:
 
 
 def predict(
-    sizes: Sequence[int], parameters: Array, activation: Formula | None, inputs: Array
+    sizes: Sequence[int], parameters: Array, activation: Bound[Program] | None, inputs: Array
 ) -> Array:
     batch_size = max(1, min(len(inputs), _PREDICTION_BATCH))
     layers = _with_team(_layers(sizes, parameters, activation, batch_size), batch_size)
@@ -64,21 +65,21 @@ class Stepper:
         self,
         sizes: Sequence[int],
         parameters: Array,
-        activation: Formula | None,
-        loss: Formula | Program,
-        options: Options,
+        activation: Bound[Program] | None,
+        loss: Bound[Program],
+        output: str,
         batch_size: int,
     ) -> None:
         real: Any = parameters.dtype
         units = sizes[-1]
-        if isinstance(loss, Formula):
-            stage, context = pointwise_stage(loss, real.type, options, True), np.empty(0, np.int64)
-            kind = passes.SIGMOID if loss.target_is_probability else passes.LINEAR
+        if not isinstance(loss.program, RowProgram):
+            stage, context = pointwise_stage(loss, real.type), np.empty(0, np.int64)
+            kind = passes.SIGMOID if output == "sigmoid" else passes.LINEAR
             width, target_type = units, real
         else:
-            plan = plan_for(loss, (batch_size, units, 1), real.itemsize)
+            plan = plan_for(loss.program, (batch_size, units, 1), real.itemsize)
             assert not plan.shared_scratch
-            stage = class_stage(plan.recipe, real.type, options)
+            stage = class_stage(plan.recipe, real.type, loss.uniforms)
             # The last 8 words let the kernel align its scratch.
             context = np.empty(CONTEXT_WORDS + plan.own_scratch // 8 + 8, np.int64)
             context[:CONTEXT_WORDS] = plan.sizes

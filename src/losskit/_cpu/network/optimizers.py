@@ -7,9 +7,8 @@ from losskit._cpu.simd.basics import lane_count
 from losskit._cpu.simd.bridge import lanewise
 from losskit._cpu.simd.control import Variable, in_vectors, when
 from losskit._cpu.simd.pointer import Pointer
-from losskit._cpu.simd.vector import Vector, as_vector, fma, sqrt
+from losskit._cpu.simd.vector import Vector, as_vector, fma, select, sqrt
 from losskit._cpu.threads.sharing import share_out
-from losskit._formulas.ops import select
 
 # The averages of an idle weight would decay into subnormal numbers, which are very slow.
 _NEGLIGIBLE = 1e-30

@@ -15,9 +15,8 @@ from losskit._cpu.simd.control import Variable, in_vectors, loop, when
 from losskit._cpu.simd.pointer import Pointer, on_stack
 from losskit._cpu.simd.processor import VECTOR_BYTES
 from losskit._cpu.simd.shuffles import QUAD, columns_of
-from losskit._cpu.simd.vector import Vector, as_vector, fma
+from losskit._cpu.simd.vector import Vector, as_vector, fma, select
 from losskit._cpu.threads.sharing import share_out
-from losskit._formulas.ops import select
 
 # (rows, vectors) of the result held in registers: of 32 with AVX-512, and otherwise of 16.
 _WIDE, _NARROW = (4, 4 if VECTOR_BYTES == 64 else 2), (8, 1)

@@ -4,6 +4,3 @@ Numba functions may call plain Python functions marked `@lanewise`. Such a funct
 compile time, on `Vector` and `Pointer` objects that write its instructions. LLVM maps those to
 whatever the processor has.
 """
-
-# Registers the CPU's versions of the formulas' operations.
-from losskit._cpu.simd import elementary as elementary

@@ -7,8 +7,7 @@ import numpy as np
 from losskit._cpu.simd.bridge import lanewise
 from losskit._cpu.simd.pointer import Pointer
 from losskit._cpu.simd.processor import VECTOR_BYTES
-from losskit._cpu.simd.vector import Vector
-from losskit._formulas.ops import at_most
+from losskit._cpu.simd.vector import at_most
 
 # The float type that a kernel computes in.
 FloatType: TypeAlias = np.dtype[Any]
@@ -33,8 +32,3 @@ def read(array: Pointer, index: Any) -> Any:
 @lanewise
 def write(array: Pointer, index: Any, number: Any) -> None:
     (array + index).store(number)
-
-
-def with_nan(value: Vector, source: Vector) -> Vector:
-    """`value`, or NaN where `source` is NaN or infinite."""
-    return value + (source - source)

@@ -6,9 +6,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import from_dtype, types
 from numba.core import cgutils
-from numba.core.registry import cpu_target
 from numba.extending import (
     NativeValue,
     lower_builtin,
@@ -18,11 +17,12 @@ from numba.extending import (
     typeof_impl,
     unbox,
 )
-from numba.np.numpy_support import as_dtype, from_dtype
 
+from losskit._cpu.internals import target_context
 from losskit._cpu.simd.pointer import ADDRESS, Pointer
 from losskit._cpu.simd.vector import Vector, as_vector, llvm_type
-from losskit._formulas import Formula
+from losskit._cpu.storage import stored_type
+from losskit._expr.program import Program
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -35,8 +35,8 @@ class VectorType(types.Type):  # type: ignore[misc]
 
 class PointerType(types.Type):  # type: ignore[misc]
     def __init__(self, element: np.dtype[Any]) -> None:
-        self.element = element
-        super().__init__(f"Pointer({element})")
+        self.element = stored_type(element)
+        super().__init__(f"Pointer({self.element})")
 
 
 class StaticType(types.Dummy):  # type: ignore[misc]
@@ -60,7 +60,7 @@ class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
 
 register_model(PointerType)(models.OpaqueModel)
 register_model(StaticType)(models.OpaqueModel)
-pass_as_static(Formula)
+pass_as_static(Program)
 
 
 @unbox(PointerType)
@@ -91,13 +91,13 @@ def _from_numba(builder: ir.IRBuilder, kind: Any, value: ir.Value) -> Any:
     if isinstance(kind, VectorType):
         return Vector(builder, value, kind.element, kind.lanes)
     if isinstance(kind, types.Number | types.Boolean):
-        return Vector(builder, value, as_dtype(kind))
+        return Vector(builder, value, np.dtype(kind.name))
     if isinstance(kind, PointerType):
         return Pointer(builder, value, kind.element)
     if isinstance(kind, StaticType):
         return kind.constant
     if isinstance(kind, types.NumberClass):
-        return as_dtype(kind.instance_type)
+        return np.dtype(kind.instance_type.name)
     assert kind == types.none, kind
     return None
 
@@ -134,7 +134,7 @@ def lanewise(function: _Function) -> _Function:
     @functools.cache
     def result_type(*kinds: Any) -> Any:
         # Numba asks for the type before there is a place for code: trace into a throwaway.
-        context = cpu_target.target_context
+        context = target_context()
         signature = ir.FunctionType(ir.VoidType(), [context.get_value_type(k) for k in kinds])
         throwaway = ir.Function(ir.Module(), signature, function.__name__)
         return trace(context, ir.IRBuilder(throwaway.append_basic_block()), kinds, throwaway.args)[

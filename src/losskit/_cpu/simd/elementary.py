@@ -1,7 +1,8 @@
 """Branch-free exponentials and logarithms, good to a few units in the last place.
 
-The domains stand in `_formulas/ops.py`. A NaN gives a NaN, and exponentials below the smallest
-normal number may flush to 0. `tools/fit_polynomials.py` fits the coefficients.
+Each is told the interval in which its argument lies, and leaves out the cases that cannot arise. A
+NaN gives a NaN, and exponentials near the smallest normal number may flush to 0.
+`tools/fit_polynomials.py` fits the coefficients.
 """
 
 import math
@@ -11,9 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from losskit._cpu.simd.vector import Operand, Vector, fma
-from losskit._formulas import ops
-from losskit._formulas.ops import at_least, at_most, select
+from losskit._cpu.simd.vector import Operand, Vector, at_least, at_most, floor, fma, select
+from losskit._expr.bounds import Interval
 
 _LN2 = math.log(2)
 # ln 2 in two parts. The first is short enough that its product with any exponent is exact.
@@ -62,6 +62,10 @@ _FORMATS = {
 # Binary places by which `relative_exp` lifts its results, so that many terms too small to be
 # normal numbers still add up to one that is.
 _HEADROOM = 20
+# No exponential overflows below this, in either type.
+_SAFE_EXPONENT = 80.0
+# Logarithms scale larger arguments down by some binary places, so that their inverses are normal.
+_HUGE, _HUGE_PLACES = 2.0**100, 16
 
 
 def _format(x: Vector) -> _Format:
@@ -95,16 +99,23 @@ def _exp_parts(x: Vector, lowest: Operand, rounder: Operand) -> tuple[Vector, Ve
     return scale, fma(r * r, _polynomial(r, form.exp_tail), r)
 
 
-@ops.exp.register
-def _exp(x: Vector) -> Vector:
-    scale, excess = _exp_parts(x, *_halving(_format(x), 0))
-    return fma(scale, excess, scale)
+def _exp_plus(x: Vector, bounds: Interval, offset: float) -> Vector:
+    """e^x + offset."""
+    form = _format(x)
+    if bounds[1] <= _SAFE_EXPONENT:
+        scale, excess = _exp_parts(x, *_halving(form, 0))
+        return fma(scale, excess, scale + offset if offset else scale)
+    # Half the result always has a finite scale. Doubling it overflows where the result should.
+    scale, excess = _exp_parts(at_most(x, (form.bias + 1.25) * _LN2), *_halving(form, 1))
+    return 2 * fma(scale, excess, scale + offset / 2 if offset else scale)
 
 
-@ops.expm1.register
-def _expm1(x: Vector) -> Vector:
-    scale, excess = _exp_parts(x, *_halving(_format(x), 0))
-    return fma(scale, excess, scale - 1)
+def exp(x: Vector, bounds: Interval) -> Vector:
+    return _exp_plus(x, bounds, 0.0)
+
+
+def expm1(x: Vector, bounds: Interval) -> Vector:
+    return _exp_plus(x, bounds, -1.0)
 
 
 def exp_origin(top: Vector) -> tuple[Vector, Vector, Vector]:
@@ -128,8 +139,7 @@ def relative_exp(x: Vector, shift: Vector, lowest: Vector, rounder: Vector) -> V
 
 def nearest_finite(x: Vector) -> Vector:
     largest = float(np.finfo(x.dtype).max)
-    finite: Vector = at_most(at_least(x, -largest), largest)
-    return finite
+    return at_most(at_least(x, -largest), largest)
 
 
 def _binade(x: Vector) -> tuple[Vector, Vector]:
@@ -151,35 +161,57 @@ def _log_near_one(excess: Vector) -> Vector:
     return fma(s, fma(s * s, tail, -excess), excess)
 
 
-def _log_parts(x: Vector) -> tuple[Vector, Vector]:
-    """(k, rest), such that ln x = k ln 2 + rest."""
+def _scaled_down(x: Vector, bounds: Interval) -> tuple[Vector, Vector | None]:
+    """x, or a fraction of it, and the binary places that it has lost."""
+    if bounds[1] <= _HUGE:
+        return x, None
+    is_huge = x > _HUGE
+    return select(is_huge, x * 2.0**-_HUGE_PLACES, x), select(is_huge, x.like(_HUGE_PLACES), 0.0)
+
+
+def _with_limits(logarithm: Vector, x: Vector, bounds: Interval, pole: float) -> Vector:
+    if bounds[1] > _HUGE:
+        logarithm = select(x == math.inf, math.inf, logarithm)
+    if bounds[0] <= pole:
+        logarithm = select(x == pole, -math.inf, logarithm)
+    return select(x < pole, math.nan, logarithm) if bounds[0] < pole else logarithm
+
+
+def _log_parts(x: Vector, bounds: Interval) -> tuple[Vector, Vector]:
+    """(k, rest), such that ln x = k ln 2 + rest, for a finite x above 0."""
+    x, lost = _scaled_down(x, bounds)
     lift = _format(x).mantissa_bits
     subnormal = x < float(np.finfo(x.dtype).smallest_normal)
     x = select(subnormal, x * 2.0**lift, x)
     k, inverse = _binade(x)
-    return select(subnormal, k - lift, k), _log_near_one(fma(x, inverse, -1.0))
+    k = select(subnormal, k - lift, k)
+    return k if lost is None else k + lost, _log_near_one(fma(x, inverse, -1.0))
 
 
-@ops.log.register
-def _log(x: Vector) -> Vector:
-    k, rest = _log_parts(x)
-    logarithm: Vector = select(x == 0, -math.inf, fma(k, _LN2, rest))
-    return logarithm
+def log(x: Vector, bounds: Interval) -> Vector:
+    k, rest = _log_parts(x, bounds)
+    return _with_limits(fma(k, _LN2, rest), x, bounds, 0.0)
 
 
-@ops.log1p.register
-def _log1p(x: Vector) -> Vector:
-    k, inverse = _binade(1 + x)
-    return fma(k, _LN2, _log_near_one(fma(x, inverse, inverse - 1)))
+def log1p(x: Vector, bounds: Interval) -> Vector:
+    scaled, lost = _scaled_down(x, bounds)
+    k, inverse = _binade(1 + scaled)
+    rest = _log_near_one(fma(scaled, inverse, inverse - 1))
+    return _with_limits(fma(k if lost is None else k + lost, _LN2, rest), x, bounds, -1.0)
 
 
-@ops.power.register(Vector)
-def _power(base: Vector, exponent: Vector) -> Vector:
-    k, rest = _log_parts(base)
+def power(base: Vector, exponent: Vector, bounds: Interval) -> Vector:
+    """`bounds` are the base's. A single exponent may be float64, and is then not rounded."""
+    size, size_bounds = abs(base), (0.0, max(bounds[1], -bounds[0]))
+    k, rest = _log_parts(size, size_bounds)
+    k = _with_limits(k, size, size_bounds, 0.0)
     # The logarithm's absolute error is the result's relative error, so it is kept in float64.
-    logarithm = at_least(fma(k.astype(np.float64), _LN2, rest) * exponent, -1e4)
+    logarithm = fma(k.astype(np.float64), _LN2, rest) * exponent
+    logarithm = at_most(at_least(logarithm, -1e4), 1e4)
     high = logarithm.astype(base.dtype)
-    estimate = _exp(high)
-    result = fma(estimate, (logarithm - high).astype(base.dtype), estimate)
-    power: Vector = select(base == 0, (exponent == 0).astype(base.dtype), result)
-    return power
+    result = exp(high, (-1e4, 1e4)) * (1 + (logarithm - high).astype(base.dtype))
+    if bounds[0] < 0:
+        parity = exponent - 2 * floor(exponent / 2)
+        sign = select(parity == 0, parity.like(1), select(parity == 1, parity.like(-1), math.nan))
+        result = select(base < 0, result * base.like(sign), result)
+    return select(exponent == 0, 1.0, result)

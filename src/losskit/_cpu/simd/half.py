@@ -4,8 +4,7 @@ import numpy as np
 from llvmlite import ir
 
 from losskit._cpu.simd.processor import CONVERTS_FLOAT16, ROUNDS_TO_BFLOAT16
-from losskit._cpu.simd.vector import Vector, llvm_type
-from losskit._formulas.ops import at_least, at_most, select
+from losskit._cpu.simd.vector import Vector, at_least, at_most, llvm_type, select
 
 _MANTISSA_GAP = 23 - 10
 _BIAS_GAP = (127 - 15) << 23

@@ -11,8 +11,6 @@ from llvmlite import ir
 from numba.core import cgutils
 from numpy.typing import DTypeLike
 
-from losskit._formulas import ops
-
 Operand: TypeAlias = "Vector | float"
 _Operator: TypeAlias = Callable[["Vector", Operand], "Vector"]
 _INDEX = ir.IntType(32)
@@ -221,9 +219,23 @@ def fma(a: Operand, b: Operand, c: Operand) -> Vector:
     return _float_intrinsic("fmuladd", *unify(a, b, c))
 
 
-@ops.select.register
-def _select(condition: Vector, if_true: Operand, if_false: Operand) -> Vector:
+def floor(x: Vector) -> Vector:
+    return _float_intrinsic("floor", x)
+
+
+def select(condition: Vector, if_true: Operand, if_false: Operand) -> Vector:
+    """Choose lane by lane. At least one of the two sides has to be a `Vector`."""
     yes, no = unify(if_true, if_false)
     lanes = yes.lanes or condition.lanes
     yes, no = (as_vector(yes.builder, side, side.dtype, lanes) for side in (yes, no))
     return yes.holding(yes.builder.select(condition.value, yes.value, no.value))
+
+
+def at_least(x: Vector, bound: Operand) -> Vector:
+    """The larger of the two. A NaN in `x` stays."""
+    return select(x < bound, bound, x)
+
+
+def at_most(x: Vector, bound: Operand) -> Vector:
+    """The smaller of the two. A NaN in `x` stays."""
+    return select(x > bound, bound, x)

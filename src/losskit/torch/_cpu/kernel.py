@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -11,16 +11,17 @@ import torch
 from torch import Tensor
 
 from losskit import _checks
+from losskit._call import Call, checked_divisor
 from losskit._cpu import launch
-from losskit._formulas import Formula
-from losskit._formulas.screens import DISAGREES
-from losskit._numpy.weights import divisor_of_mean
+from losskit._expr.functions import function
+from losskit._types import Array, Precision
 from losskit.torch import _rules
 from losskit.torch._cpu.memory import CPU, on_huge_pages, stand_in
+from losskit.torch._cpu.screens import disagreement
 from losskit.torch._cpu.teams import team_for
-from losskit.torch._formulas import precision_of
+from losskit.torch._definitions import precision_of, program_for
 from losskit.torch._layout import Layout, in_order
-from losskit.torch._loss import Loss, Tensors, rounding_of
+from losskit.torch._tensors import Tensors, rounding_of
 
 # The target, weight and parameter, as tensors, addresses or stand-ins.
 Operands = list[Any]
@@ -33,13 +34,16 @@ def agrees(recomputed: Tensor, saved: Tensor, ratio: float) -> bool:
     """Whether one gradient is `ratio` times another of the same layout, up to rounding."""
     described = _flat_stand_in(saved.dtype, saved.numel())
     precision = np.float64 if saved.dtype == torch.float64 else np.float32
-    options, arrays = (ratio, *rounding_of(saved.dtype)), (described, described, *[None] * 4)
-    run = launch.prepare_pointwise(DISAGREES, precision, options, arrays, team_for)
-    return not run(1.0, recomputed.data_ptr(), saved.data_ptr(), *arrays[2:])
+    program, arrays = (
+        disagreement(ratio, *rounding_of(saved.dtype)),
+        (described, described, *[None] * 4),
+    )
+    run = launch.prepare_pointwise(program, precision, arrays, team_for)
+    return not run(1.0, 1.0, recomputed.data_ptr(), saved.data_ptr(), *arrays[2:])
 
 
 @lru_cache(maxsize=256)
-def _flat_stand_in(dtype: torch.dtype, size: int) -> launch.Array:
+def _flat_stand_in(dtype: torch.dtype, size: int) -> Array:
     return stand_in(dtype, (size,))
 
 
@@ -50,15 +54,16 @@ class Kernel(ABC):
 
     def __init__(
         self,
-        loss: Loss,
+        call: Call,
         tensors: Tensors,
         layout: Layout,
-        precision: launch.Precision | None = None,
+        precision: Precision | None = None,
     ) -> None:
         input, target = tensors[:2]
-        self.loss, self._layout, self._dtype = loss, layout, layout.loss_dtype
-        self._options, _ = _rules.kernel_options(loss)
-        self._precision = precision or precision_of(loss, input.dtype, target.dtype)
+        self.call, self._layout, self._dtype = call, layout, layout.loss_dtype
+        self._program = program_for(call, input, target)
+        self._divisor_source = call.divisor_source(tensors[2] is not None, layout.is_labelled)
+        self._precision = precision or precision_of(call, input.dtype, target.dtype)
         self.reads_inference = any(t is not None and t.is_inference() for t in tensors)
         self._input = stand_in(input.dtype, in_order(input, layout.order).shape)
         views = self._views(*tensors[1:4])
@@ -87,24 +92,24 @@ class Kernel(ABC):
         divisor, losses = 1.0, None
         if normalizer is not None:
             divisor = self._checked_normalizer(tensors, addresses)
-        elif self.loss.reduction == "mean":
+        elif self.call.reduction == "mean":
             divisor = self._divisor(tensors, addresses)
-        elif self.loss.reduction == "none":
+        elif self.call.reduction == "none":
             losses = on_huge_pages(self._layout.new_losses())
 
         run = self._runs.get(upstream is None) or self._prepared(upstream is None)
-        total = run(
-            upstream / divisor if upstream is not None and divisor else 0.0,
+        value = run(
+            divisor,
+            upstream or 0.0,
             input.data_ptr(),
             *self._in_slots(addresses),
             None if losses is None else losses.data_ptr(),
             None if gradient is None else gradient.data_ptr(),
         )
-        if total != total:
-            self._refuse(tensors)
+        if value != value:
+            _rules.refuse_values(self.call, tensors)
         if losses is not None:
             return self._layout.delivered(losses), gradient
-        value = total / divisor if divisor else math.nan
         if abs(value) > _LARGEST_FLOAT32 and self._dtype == torch.float32:
             value *= math.inf
         return torch.scalar_tensor(value, dtype=self._dtype, device=CPU), gradient
@@ -116,7 +121,7 @@ class Kernel(ABC):
         return gradient
 
     def _prepared(self, value_only: bool) -> launch.Run:
-        losses = stand_in(self._dtype, ()) if self.loss.reduction == "none" else None
+        losses = stand_in(self._dtype, ()) if self.call.reduction == "none" else None
         gradient = None if value_only else self._input
         arrays = self._input, *self._in_slots(self._operands), losses, gradient
         return self._runs.setdefault(value_only, self._prepare(arrays))
@@ -124,17 +129,32 @@ class Kernel(ABC):
     def _checked_normalizer(self, tensors: Tensors, addresses: Operands) -> float:
         with _rules.raising():
             normalizer = _checks.number("normalizer", tensors[4].item())
-            return divisor_of_mean(
+            return checked_divisor(
                 0 if normalizer else self._divisor(tensors, addresses), normalizer
             )
 
-    def _weight_adder(self, formula: Formula) -> Callable[[int], float]:
+    def _divisor(self, tensors: Tensors, addresses: Operands) -> float:
+        """What a mean divides by."""
+        if self._divisor_source == "samples":
+            return float(self._layout.samples)
+        total = 0.0 if addresses[1] is None else self._total_weight(addresses[1])
+        if total != total and self.call.definition.has_classes:
+            _rules.refuse_weights_of_a_mean(tensors[2])
+        return total if self._divisor_source == "weights" else self._total_count(tensors, addresses)
+
+    @cached_property
+    def _total_weight(self) -> Callable[[int], float]:
         """Adds up the weights at an address, each as often as it is broadcast."""
         weight = self._operands[1]
+        # PyTorch's pointwise losses take weights of either sign.
+        program = function("valid_weight" if self.call.definition.has_classes else "identity")
         arrays = weight, None, None, None, None, None
-        run = launch.prepare_pointwise(formula, np.float64, (), arrays, team_for)
+        run = launch.prepare_pointwise(program, np.float64, arrays, team_for)
         repeats = self._layout.samples // weight.size
-        return lambda address: repeats * run(1.0, address, *arrays[1:])
+        return lambda address: repeats * run(1.0, 1.0, address, *arrays[1:])
+
+    def _total_count(self, tensors: Tensors, addresses: Operands) -> float:
+        raise NotImplementedError
 
     def _in_slots(self, operands: Operands) -> Operands:
         """The operands as `launch` lists them."""
@@ -145,11 +165,3 @@ class Kernel(ABC):
 
     @abstractmethod
     def _prepare(self, arrays: tuple[Any, ...]) -> launch.Run: ...
-
-    @abstractmethod
-    def _divisor(self, tensors: Tensors, addresses: Operands) -> float:
-        """What a mean divides by."""
-
-    @abstractmethod
-    def _refuse(self, tensors: Tensors) -> None:
-        """Raise if bad input is the cause of a NaN."""

@@ -39,7 +39,7 @@ def is_sound(variant: Variant, like: Tensor, compare: Callable[[], Comparisons])
             with guarded(variant), torch.no_grad():
                 for found, exact in compare():
                     _assert_close(found, exact)
-        except _rules.NeedsStock:
+        except _rules.NeedsFallback:
             return False
         _is_sound[variant] = True
     return _is_sound.get(variant, False)
@@ -47,9 +47,9 @@ def is_sound(variant: Variant, like: Tensor, compare: Callable[[], Comparisons])
 
 @contextmanager
 def guarded(variant: Variant | None) -> Iterator[None]:
-    """Turn a kernel's failure into one warning, and `NeedsStock` from then on."""
+    """Turn a kernel's failure into one warning, and `NeedsFallback` from then on."""
     if variant is not None and _is_sound.get(variant) is False:
-        raise _rules.NeedsStock(f"the kernel for {variant.name} has failed")
+        raise _rules.NeedsFallback(f"the kernel for {variant.name} has failed")
     try:
         yield
     except (torch.OutOfMemoryError, _rules.InputError):
@@ -63,7 +63,7 @@ def guarded(variant: Variant | None) -> Iterator[None]:
             f"PyTorch's operators for it. {type(error).__name__}: {error}",
             stacklevel=1,
         )
-        raise _rules.NeedsStock(f"the kernel for {variant.name} has failed") from error
+        raise _rules.NeedsFallback(f"the kernel for {variant.name} has failed") from error
 
 
 def _assert_close(found: Tensor, exact: Tensor) -> None:

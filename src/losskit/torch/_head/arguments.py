@@ -8,9 +8,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from losskit import _checks
+from losskit._call import Call
 from losskit.torch import _context, _rules
 from losskit.torch._head.call import Head, Operands
-from losskit.torch._loss import Loss
 
 _Layer = tuple[Tensor, Tensor, Any]
 _NAMES = "input", "linear_weight", "linear_bias", "target"
@@ -40,7 +40,7 @@ def checked_head(
         chunk_tokens = None if options is None else options.batch_chunk_size
         return Head(
             _product_dtype(layer),
-            _checks.number("logit_scale", _rules.fixed("logit_scale", logit_scale), low=-math.inf),
+            _checks.number("logit_scale", logit_scale, low=-math.inf),
             None if working_memory is None else _checks.count("working_memory", working_memory),
             None if chunk_tokens is None else _checks.count("batch_chunk_size", chunk_tokens),
         )
@@ -82,7 +82,7 @@ def shifted(target: Tensor, shift: int, ignored: int, sample_weight: Any) -> tup
 
 
 def flattened(
-    loss: Loss,
+    loss: Call,
     layer: _Layer,
     target: Tensor,
     shift: int,
@@ -94,7 +94,7 @@ def flattened(
     names = "sample_weight", "weight"
     _rules.check_tensors(names, (sample_weight, class_weight), optional=names)
     with _rules.raising():
-        _rules.check_options(loss, normalizer)
+        _rules.check_reduction(loss, normalizer)
         _rules.check_class_weight(class_weight, weight.shape[0])
         if target.shape != input.shape[:-1] or weight.ndim != 2:
             raise ValueError(
@@ -106,7 +106,7 @@ def flattened(
             raise ValueError(
                 f"the tensors are on {' and '.join(sorted(devices))}: move them to one"
             )
-        labels, sample_weight = shifted(target, shift, loss.ignore_index, sample_weight)
+        labels, sample_weight = shifted(target, shift, loss.ignored_label, sample_weight)
     tokens = labels.numel()
     return Operands(
         input.reshape(tokens, input.shape[-1]),

@@ -11,11 +11,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from losskit.torch import _context, _stock
+from losskit.torch import _context, _fallback
+from losskit.torch._flat import CALL_FIELDS, CALL_SCHEMA, flat, schema_of, unflat
 from losskit.torch._head import passes
-from losskit.torch._head.call import Call, Head, Operands
-from losskit.torch._loss import Loss, wide_dtype
-from losskit.torch._operators import schema_of
+from losskit.torch._head.call import Head, HeadCall, Operands
+from losskit.torch._tensors import wide_dtype
 
 _NOTHING = False, False, False
 
@@ -27,11 +27,11 @@ def logits_of(head: Head, input: Tensor, weight: Tensor, bias: Any) -> Tensor:
     return logits if head.logit_scale == 1 else logits * head.logit_scale
 
 
-def unfused(call: Call, operands: Any) -> Tensor:
+def unfused(call: HeadCall, operands: Any) -> Tensor:
     if call.shard is not None:
         raise NotImplementedError("a head that is sharded by class needs plain tensors beside it")
     input, weight, bias, labels, sample_weight, *_ = operands
-    counts = labels != call.loss.ignore_index
+    counts = labels != call.loss.ignored_label
     if sample_weight is not None:
         # A learned weight of 0 still gets its token's loss as a gradient, if there is one.
         is_needed = input.isfinite().all(1) if sample_weight.requires_grad else False
@@ -39,7 +39,7 @@ def unfused(call: Call, operands: Any) -> Tensor:
     # A skipped token's NaN would reach the weight's gradient through the matmul.
     input = torch.where(counts[:, None], input, 0)
     tensors: Any = logits_of(call.head, input, weight, bias), *operands[3:]
-    return _stock.evaluate(call.loss, tensors)
+    return _fallback.evaluate(call.loss, tensors)
 
 
 def _is_usual(upstream: Tensor) -> bool:
@@ -48,7 +48,9 @@ def _is_usual(upstream: Tensor) -> bool:
     return is_plain and not torch.is_grad_enabled() and not _context.is_transformed()
 
 
-def _unfused_gradients(call: Call, operands: Any, wanted: Sequence[bool], upstream: Tensor) -> Any:
+def _unfused_gradients(
+    call: HeadCall, operands: Any, wanted: Sequence[bool], upstream: Tensor
+) -> Any:
     if call.shard is not None:
         raise NotImplementedError("a head that is sharded by class has only first derivatives")
 
@@ -60,12 +62,12 @@ def _unfused_gradients(call: Call, operands: Any, wanted: Sequence[bool], upstre
         return unfused(call, (input, *others))
 
     all_wanted = [*wanted, *[False] * (len(operands) - 3)]
-    return _stock.gradients(formula, operands, all_wanted, upstream)[:3]
+    return _fallback.gradients(formula, operands, all_wanted, upstream)[:3]
 
 
 class FusedHead(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, call: Call, *tensors: Any) -> Tensor:
+    def forward(ctx: Any, call: HeadCall, *tensors: Any) -> Tensor:
         # Checkpointing runs this twice, and means to keep nothing in between.
         is_early = call.loss.reduction != "none" and not _context.saved_tensors_are_managed()
         wanted = ctx.needs_input_grad[1:4] if is_early else _NOTHING
@@ -94,15 +96,15 @@ class FusedHead(torch.autograd.Function):
 _TENSORS = ", ".join(
     f"Tensor{'?' * (kind is not Tensor)} {name}" for name, kind in Operands.__annotations__.items()
 )
-_SETTINGS = f"{schema_of(Head)}, {schema_of(Loss)}"
+_SETTINGS = f"{schema_of(Head)}, {CALL_SCHEMA}"
 _RESULTS = ", ".join(["Tensor"] * 5)
 _HEAD_START = len(Operands._fields)
 _LOSS_START = _HEAD_START + len(Head._fields)
 
 
-def _unpacked(arguments: Any) -> tuple[Call, Operands]:
-    head, loss = Head(*arguments[_HEAD_START:_LOSS_START]), Loss(*arguments[_LOSS_START:])
-    return Call(loss, head), Operands(*arguments[:_HEAD_START])
+def _unpacked(arguments: Any) -> tuple[HeadCall, Operands]:
+    head, loss = Head(*arguments[_HEAD_START:_LOSS_START]), unflat(*arguments[_LOSS_START:])
+    return HeadCall(loss, head), Operands(*arguments[:_HEAD_START])
 
 
 @torch.library.custom_op(
@@ -136,9 +138,9 @@ def _scaled(totals: Any, scale: Tensor, operands: Any, wanted: Sequence[bool]) -
     ]
 
 
-def _late_gradients(call: Call, operands: Any, wanted: Sequence[bool], upstream: Tensor) -> Any:
+def _late_gradients(call: HeadCall, operands: Any, wanted: Sequence[bool], upstream: Tensor) -> Any:
     each = upstream if call.loss.reduction == "none" else None
-    _, unit, *totals = _one_pass(wanted, each, *operands, *call.head, *call.loss)
+    _, unit, *totals = _one_pass(wanted, each, *operands, *call.head, *flat(call.loss))
     return _scaled(totals, unit * upstream if each is None else unit, operands, wanted)
 
 
@@ -159,17 +161,17 @@ def _backward(ctx: Any, upstream: Tensor, *_others: Any) -> tuple[Any, ...]:
         found = _scaled(totals, unit * upstream, operands, wanted)
     else:
         found = _late_gradients(call, operands, wanted, upstream)
-    return None, None, *found, *[None] * (_LOSS_START + len(call.loss) - 3)
+    return None, None, *found, *[None] * (_LOSS_START + CALL_FIELDS - 3)
 
 
 _one_pass.register_autograd(_backward, setup_context=_remember)
 
 
-def cross_entropy(call: Call, operands: Operands) -> Tensor:
+def cross_entropy(call: HeadCall, operands: Operands) -> Tensor:
     wanted = [t is not None and t.requires_grad and torch.is_grad_enabled() for t in operands[:3]]
     if _context.is_watched() and call.shard is None:
         early = [want and call.loss.reduction != "none" for want in wanted]
-        return _one_pass(early, None, *operands, *call.head, *call.loss)[0]
+        return _one_pass(early, None, *operands, *call.head, *flat(call.loss))[0]
     if any(wanted):
         return FusedHead.apply(call, *operands)
     return passes.cross_entropy(call, operands, _NOTHING).value

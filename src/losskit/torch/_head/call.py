@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from losskit.torch._loss import Loss
+from losskit._call import Call
 
 
 class Head(NamedTuple):
-    """What a call says besides its `Loss` and its tensors."""
+    """What a call says besides its loss and its tensors."""
 
     # The type in which products are taken: autocast's, or the input's.
     dtype: torch.dtype
@@ -39,7 +39,7 @@ class Shard(NamedTuple):
     widest: int
 
 
-class Call(NamedTuple):
-    loss: Loss
+class HeadCall(NamedTuple):
+    loss: Call
     head: Head
     shard: Shard | None = None

@@ -10,7 +10,7 @@ from torch.nn import functional
 from losskit.torch import _context, _rules
 from losskit.torch._cpu.memory import on_huge_pages
 from losskit.torch._head import onednn
-from losskit.torch._head.call import Call
+from losskit.torch._head.call import HeadCall
 
 # GPUs need thousands of tokens in a product to reach their full speed.
 _DEFAULT_MEMORY = {"cpu": 256 << 20}
@@ -40,23 +40,23 @@ def new_tensor(like: Tensor, shape: tuple[int, ...], dtype: torch.dtype) -> Tens
     return on_huge_pages(tensor) if tensor.is_cpu else tensor
 
 
-def working_memory(call: Call, device: torch.device) -> int:
+def working_memory(call: HeadCall, device: torch.device) -> int:
     return call.head.working_memory or _DEFAULT_MEMORY.get(device.type, _DEFAULT_ACCELERATOR_MEMORY)
 
 
-def fallback_rows(call: Call, device: torch.device, classes: int) -> int:
+def fallback_rows(call: HeadCall, device: torch.device, classes: int) -> int:
     """How many rows PyTorch's operators may take at a time."""
     memory = int(working_memory(call, device) * _FALLBACK_SHARE)
     return max(memory // _fallback_bytes(call, classes), 1)
 
 
-def _fallback_bytes(call: Call, classes: int) -> int:
+def _fallback_bytes(call: HeadCall, classes: int) -> int:
     return _FALLBACK_COPIES * max(call.head.dtype.itemsize, 4) * classes
 
 
 class Chunks:
     def __init__(
-        self, call: Call, layer: tuple[Tensor, Tensor, Any], counts: Tensor, has_kernel: bool
+        self, call: HeadCall, layer: tuple[Tensor, Tensor, Any], counts: Tensor, has_kernel: bool
     ) -> None:
         head, (self._input, weight, bias) = call.head, layer
         self._scale, self.weight = head.logit_scale, weight.to(head.dtype)

@@ -5,11 +5,14 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, distributed
 
-from losskit.torch import _context, _functional, _rules, _stock
+from losskit._arrays import mean
+from losskit.torch import _context, _functional, _rules
+from losskit.torch._flat import flat
 from losskit.torch._head import autograd, passes, rows, sharding
 from losskit.torch._head.arguments import checked_head, flattened, ignored_label, shifted
-from losskit.torch._head.call import Call, Operands
-from losskit.torch._head.weights import balanced, counted, total_weight
+from losskit.torch._head.call import HeadCall, Operands
+from losskit.torch._head.weights import balanced, counted, total_weight, weighing
+from losskit.torch._namespace import TORCH
 from losskit.torch._routes import evaluate
 
 
@@ -45,18 +48,18 @@ def linear_cross_entropy(
     `options`, only `batch_chunk_size` has an effect.
     """
     reduction = _functional.reduction_of(None, None, reduction)
-    loss = _functional.class_loss(
-        reduction, ignored_label(ignore_index), label_smoothing, z_loss, softcap
+    loss = _functional.class_call(
+        reduction, ignored_label(ignore_index), weight, label_smoothing, z_loss, softcap
     )
     layer, normalizer = (input, linear_weight, linear_bias), _functional.as_normalizer(normalizer)
     head = checked_head(layer, target, logit_scale, working_memory, options)
     if linear_weight.ndim > 2 or target.is_floating_point():
         return _without_chunks(
-            Call(loss, head), layer, target, shift, sample_weight, weight, normalizer
+            HeadCall(loss, head), layer, target, shift, sample_weight, weight, normalizer
         )
 
     operands = flattened(loss, layer, target, shift, sample_weight, weight, normalizer)
-    call, operands = sharding.localized(Call(loss, head), operands)
+    call, operands = sharding.localized(HeadCall(loss, head), operands)
     try:
         if not _has_chunks(operands) or (weight is not None and weight.requires_grad):
             value = autograd.unfused(call, operands)
@@ -66,7 +69,7 @@ def linear_cross_entropy(
             value = autograd.cross_entropy(call, operands)
     except _rules.ClassIndexError:
         # Name the place in the caller's shape, and not among the flattened tokens.
-        _rules.refuse_bad_labels(target, len(linear_weight), loss.ignore_index)
+        _rules.refuse_bad_labels(target, len(linear_weight), loss.ignored_label)
         raise
     return _shaped(value, target, shift) if reduction == "none" else value
 
@@ -87,20 +90,20 @@ def linear_token_stats(
 
     The arguments are those of `linear_cross_entropy`. An ignored token gets 0, 0 and -1.
     """
-    loss = _functional.class_loss("none", ignored_label(ignore_index), 0.0, 0.0, softcap)
+    loss = _functional.class_call("none", ignored_label(ignore_index), None, 0.0, 0.0, softcap)
     layer = input, linear_weight, linear_bias
     head = checked_head(layer, target, logit_scale, working_memory, None)
     with torch.no_grad():
         operands = flattened(loss, layer, target, shift, None, None, None)
-        call, operands = sharding.localized(Call(loss, head), operands)
+        call, operands = sharding.localized(HeadCall(loss, head), operands)
         if call.shard is not None:
             stats = passes.statistics(call, operands)
         elif _has_chunks(operands):
-            stats = autograd.statistics(*operands, *head, *loss)
+            stats = autograd.statistics(*operands, *head, *flat(loss))
         else:
             labels, logits = operands.labels, autograd.logits_of(head, *operands[:3])
-            counts = labels != loss.ignore_index
-            found = rows.stock_statistics(loss, logits, labels * counts)
+            counts = labels != loss.ignored_label
+            found = rows.fallback_statistics(loss, logits, labels * counts)
             stats = [torch.where(counts, *pair) for pair in zip(found, (0, 0, -1), strict=True)]
     return TokenStats(*(_shaped(values, target, shift) for values in stats))
 
@@ -120,10 +123,11 @@ def global_normalizer(
     has to call it, even one with no tokens.
     """
     ignored = ignored_label(ignore_index)
+    loss = _functional.class_call("mean", ignored, weight, 0.0, 0.0, None)
     with _rules.raising():
         _rules.check_tensors(["target"], [target], optional=())
         labels, sample_weight = shifted(target, shift, ignored, sample_weight)
-    total = total_weight(labels, sample_weight, weight, ignored).detach()
+    total = total_weight(loss, labels, sample_weight, weight).detach()
     if not (distributed.is_available() and distributed.is_initialized()):
         return total
     distributed.all_reduce(total, group=group)
@@ -143,26 +147,32 @@ def _shaped(values: Tensor, target: Tensor, shift: int) -> Tensor:
     return values[..., :-shift].contiguous() if shift else values
 
 
-def _with_learned_weights(call: Call, operands: Operands) -> Tensor:
+def _with_learned_weights(call: HeadCall, operands: Operands) -> Tensor:
     """Their gradients need each token's loss, so the weighing is left to autograd."""
     _, _, _, labels, sample_weight, class_weight, normalizer = operands
     if sample_weight is not None:
         # A token of weight 0 has a gradient for that weight, unless it cannot be evaluated.
         is_void = (sample_weight == 0) & ~operands.input.isfinite().all(1)
-        labels = torch.where(is_void, call.loss.ignore_index, labels)
-    weights = counted(labels, sample_weight, call.loss.ignore_index)
+        labels = torch.where(is_void, call.loss.ignored_label, labels)
+    weights = counted(labels, sample_weight, call.loss.ignored_label)
     sizes, balanced_weight = balanced(call.loss, labels, torch.ones_like(weights), class_weight)
-    labels = torch.where(sizes == 0, call.loss.ignore_index, labels)
+    labels = torch.where(sizes == 0, call.loss.ignored_label, labels)
     losses = autograd.cross_entropy(
-        call._replace(loss=call.loss._replace(reduction="none")),
+        call._replace(loss=weighing(call.loss, balanced_weight)._replace(reduction="none")),
         Operands(*operands[:3], labels, None, balanced_weight, None),
     )
-    if normalizer is None and call.loss.reduction == "mean":
-        normalizer = total_weight(labels, sample_weight, class_weight, call.loss.ignore_index)
-    return _stock.reduced(call.loss, losses * (weights * sizes), normalizer).to(losses.dtype)
+    weighted = losses * (weights * sizes)
+    if call.loss.reduction != "mean":
+        return (weighted if call.loss.reduction == "none" else weighted.sum()).to(losses.dtype)
+    if normalizer is None:
+        normalizer = total_weight(call.loss, labels, sample_weight, class_weight)
+    scale, is_empty = mean.inverse(TORCH, normalizer.reshape(()))
+    return mean.unless_empty(TORCH, weighted.sum() * scale, is_empty).to(losses.dtype)
 
 
-def _without_chunks(call: Call, layer: Any, target: Tensor, shift: int, *weights: Any) -> Tensor:
+def _without_chunks(
+    call: HeadCall, layer: Any, target: Tensor, shift: int, *weights: Any
+) -> Tensor:
     """PyTorch's rarer forms: soft targets, which are as large as logits, and maps of classes."""
     input, weight, bias = layer
     if shift:
@@ -173,4 +183,4 @@ def _without_chunks(call: Call, layer: Any, target: Tensor, shift: int, *weights
         logits = logits.unflatten(-1, weight.shape[:-1])
     elif logits.ndim > 2 and target.shape == logits.shape:
         logits, target = logits.movedim(-1, 1), target.movedim(-1, 1)
-    return evaluate(call.loss, (logits, target, *weights))  # type: ignore[arg-type]
+    return evaluate(call.loss._replace(axis=min(logits.ndim - 1, 1)), (logits, target, *weights))  # type: ignore[arg-type]

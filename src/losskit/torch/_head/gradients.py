@@ -11,9 +11,9 @@ from torch import Tensor, distributed
 
 from losskit.torch import _context
 from losskit.torch._head import onednn
-from losskit.torch._head.call import Call, Operands
+from losskit.torch._head.call import HeadCall, Operands
 from losskit.torch._head.chunks import Chunk, Chunks, new_tensor
-from losskit.torch._loss import HALF_TYPES
+from losskit.torch._tensors import HALF_TYPES
 
 # The most bytes in a block of classes, in float32. It should stay in the last cache.
 _BLOCK_BYTES = 8 << 20
@@ -21,7 +21,7 @@ _BLOCK_BYTES = 8 << 20
 
 class Gradients:
     def __init__(
-        self, call: Call, operands: Operands, chunks: Chunks, wanted: Sequence[bool]
+        self, call: HeadCall, operands: Operands, chunks: Chunks, wanted: Sequence[bool]
     ) -> None:
         self._shard, self._weight = call.shard, chunks.weight
         self._dtypes = [

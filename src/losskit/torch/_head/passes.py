@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from losskit.torch._head import rows
-from losskit.torch._head.call import Call, Operands
+from losskit.torch._head.call import HeadCall, Operands
 from losskit.torch._head.chunks import Chunks
 from losskit.torch._head.gradients import Gradients
 from losskit.torch._head.weights import balanced, power_of_two_above, token_weights
@@ -28,7 +28,7 @@ class Result(NamedTuple):
 
 @torch.compiler.disable
 def cross_entropy(
-    call: Call, operands: Operands, wanted: Sequence[bool], upstream: Tensor | None = None
+    call: HeadCall, operands: Operands, wanted: Sequence[bool], upstream: Tensor | None = None
 ) -> Result:
     """The loss, and the wanted gradients of its sum. `upstream` weighs unreduced losses."""
     loss, head, _ = call
@@ -41,7 +41,7 @@ def cross_entropy(
     weights, losses = weights / unit, torch.zeros_like(weights)
 
     with torch.autocast(labels.device.type, enabled=False):
-        kernel = rows.kernel_for("head", call, operands.linear_weight, class_weight)
+        kernel = rows.kernel_for("loss", call, operands.linear_weight, class_weight)
         chunks = Chunks(call, operands[:3], weights != 0, kernel is not None)
         gradients = Gradients(call, operands, chunks, wanted) if any(wanted) else None
         for chunk in chunks:
@@ -59,7 +59,7 @@ def cross_entropy(
 
 
 @torch.compiler.disable
-def statistics(call: Call, operands: Operands) -> list[Tensor]:
+def statistics(call: HeadCall, operands: Operands) -> list[Tensor]:
     """Log-probabilities, entropies and top classes. Ignored tokens have 0, 0 and -1."""
     labels, dtype = operands.labels, value_dtype(call.head.dtype)
     weights, _ = token_weights(call.loss, _classes(call, operands), *operands[3:])
@@ -81,7 +81,7 @@ def value_dtype(dtype: torch.dtype) -> torch.dtype:
     return torch.promote_types(dtype, torch.float32)
 
 
-def _classes(call: Call, operands: Operands) -> int:
+def _classes(call: HeadCall, operands: Operands) -> int:
     return len(operands.linear_weight) if call.shard is None else call.shard.all_classes
 
 

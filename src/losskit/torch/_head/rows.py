@@ -2,19 +2,29 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import torch
 from torch import Tensor, distributed
 
-from losskit._cpu.classwise.plan import MOST_REPORTS, MOST_SWEEPS, Program
-from losskit.torch import _context, _rules, _stock
+from losskit._arrays.losses import outputs_of
+from losskit._call import Call
+from losskit._definition.classwise import Rows
+from losskit._expr.program import Bound
+from losskit._rows.program import RowProgram
+from losskit._rows.programs import token_statistics
+from losskit.torch import _context, _fallback, _rules
 from losskit.torch._cpu import rows as cpu_rows
+from losskit.torch._flat import flat, unflat
 from losskit.torch._gpu.verification import Variant, guarded
-from losskit.torch._head.call import Call, Shard
+from losskit.torch._head.call import HeadCall, Shard
 from losskit.torch._head.chunks import fallback_rows
+from losskit.torch._head.weights import weighing
 from losskit.torch._kernels import fallback_with_gradient
-from losskit.torch._loss import HALF_TYPES, Loss, Tensors, wide_dtype
+from losskit.torch._namespace import TORCH
+from losskit.torch._tensors import HALF_TYPES, Tensors, wide_dtype
+
+Purpose: TypeAlias = Literal["loss", "statistics"]
 
 
 class RowKernel(NamedTuple):
@@ -23,12 +33,14 @@ class RowKernel(NamedTuple):
     variant: Variant | None = None
 
 
-def kernel_for(program: Program, call: Call, weight: Tensor, class_weight: Any) -> RowKernel | None:
+def kernel_for(
+    purpose: Purpose, call: HeadCall, weight: Tensor, class_weight: Any
+) -> RowKernel | None:
     """The kernel for logits with a class for each row of `weight`, if there is a sound one."""
     backend = _context.backend_of(weight)
     if backend == "numba":
         return RowKernel(cpu_rows.run)
-    kernel = None if backend is None else _checked_gpu_kernel(program, call, weight, class_weight)
+    kernel = None if backend is None else _checked_gpu_kernel(purpose, call, weight, class_weight)
     if call.shard is None:
         return kernel
     # The two routes exchange different numbers, so all ranks have to take the same.
@@ -40,7 +52,7 @@ def kernel_for(program: Program, call: Call, weight: Tensor, class_weight: Any) 
 
 def cross_entropy(
     kernel: RowKernel | None,
-    call: Call,
+    call: HeadCall,
     logits: Tensor,
     targets: tuple[Tensor, Tensor, Any],
     with_gradient: bool,
@@ -50,13 +62,14 @@ def cross_entropy(
     The gradient replaces the logits. Its unrounded entry at each label comes second, if known.
     """
     if kernel is not None:
-        with suppress(_rules.NeedsStock):
+        with suppress(_rules.NeedsFallback):
             reports = _reports(
-                kernel, "head", call.loss, call.shard, logits, targets, with_gradient
+                kernel, "loss", call.loss, call.shard, logits, targets, with_gradient
             )
             return reports[0], reports[1] if kernel.run is cpu_rows.run else None
     labels, weights, class_weight = targets
-    loss, losses = call.loss._replace(reduction="none"), torch.empty_like(weights)
+    loss = weighing(call.loss, class_weight)._replace(reduction="none")
+    losses = torch.empty_like(weights)
     first = 0 if call.shard is None else call.shard.first_class
     for rows, whole in _few_whole_rows(call, logits):
         tensors = whole, labels[rows], weights[rows], class_weight, None
@@ -65,35 +78,48 @@ def cross_entropy(
             logits[rows] = gradient[:, first : first + logits.shape[1]]
             del gradient
         else:
-            losses[rows] = _stock.evaluate(loss, tensors)
+            losses[rows] = _fallback.evaluate(loss, tensors)
     return losses, None
 
 
 def statistics(
-    kernel: RowKernel | None, call: Call, logits: Tensor, labels: Tensor
+    kernel: RowKernel | None, call: HeadCall, logits: Tensor, labels: Tensor
 ) -> list[Tensor]:
     """Each label's log-probability, and each token's entropy and top class."""
     if kernel is not None:
-        with suppress(_rules.NeedsStock):
+        with suppress(_rules.NeedsFallback):
             targets = labels, None, None
             return [
                 *_reports(kernel, "statistics", call.loss, call.shard, logits, targets, False)[:3]
             ]
     parts = [
-        stock_statistics(call.loss, whole, labels[rows])
+        fallback_statistics(call.loss, whole, labels[rows])
         for rows, whole in _few_whole_rows(call, logits)
     ]
     return [torch.cat(column) for column in zip(*parts, strict=True)]
 
 
-def stock_statistics(loss: Loss, logits: Tensor, labels: Tensor) -> list[Tensor]:
+def fallback_statistics(loss: Call, logits: Tensor, labels: Tensor) -> list[Tensor]:
+    return _fallback_statistics(logits, labels, *flat(loss))
+
+
+@torch.compiler.allow_in_graph
+def _fallback_statistics(logits: Tensor, labels: Tensor, *loss: Any) -> list[Tensor]:
     logits = logits.float() if logits.dtype in HALF_TYPES else logits
-    logarithms = _stock.capped(logits, loss.softcap).log_softmax(1)
-    picked = logarithms.gather(1, labels.clamp(0)[:, None])[:, 0]
-    return [picked, torch.special.entr(logarithms.exp()).sum(1), logits.argmax(1)]
+    program = _program("statistics", unflat(*loss), logits.shape[1])
+    found = outputs_of(
+        TORCH, program, range(3), 1, prediction=logits, labels=labels.clamp(0)[:, None]
+    )
+    return [found[0][:, 0], found[1][:, 0], found[2][:, 0].nan_to_num(-1, -1).long()]
 
 
-def _few_whole_rows(call: Call, logits: Tensor) -> Iterator[tuple[slice, Tensor]]:
+def _program(purpose: Purpose, loss: Call, classes: int) -> Bound[RowProgram]:
+    if purpose == "statistics":
+        return token_statistics(loss.option("softcap"))  # type: ignore[arg-type]
+    return loss.bind("loss", Rows(classes, reports_label_gradient=True))
+
+
+def _few_whole_rows(call: HeadCall, logits: Tensor) -> Iterator[tuple[slice, Tensor]]:
     """Slices that fit the fallback's part of the working memory, with all ranks' classes."""
     shard = call.shard
     classes = logits.shape[1] if shard is None else shard.all_classes
@@ -109,18 +135,18 @@ def _few_whole_rows(call: Call, logits: Tensor) -> Iterator[tuple[slice, Tensor]
 
 
 def _checked_gpu_kernel(
-    program: Program, call: Call, weight: Tensor, class_weight: Any
+    purpose: Purpose, call: HeadCall, weight: Tensor, class_weight: Any
 ) -> RowKernel | None:
     from losskit.torch._gpu.classwise import run_rows
     from losskit.torch._gpu.samples import checked_rows
 
-    loss, is_head = call.loss._replace(reduction="none"), program == "head"
+    loss, is_head = weighing(call.loss, class_weight)._replace(reduction="none"), purpose == "loss"
 
     def by_kernel(sample: Tensors) -> Sequence[Tensor]:
         logits, targets = sample[0], sample[1:4]
         # The sample is a shard that has all the classes.
         shard = call.shard and Shard(None, 0, logits.shape[1], logits.shape[1])
-        job = RowKernel(run_rows), program, loss, shard, logits, targets
+        job = RowKernel(run_rows), purpose, loss, shard, logits, targets
         reports = _reports(*job, False)
         if is_head:
             return reports[0], _reports(*job, True)[0], logits
@@ -131,10 +157,10 @@ def _checked_gpu_kernel(
             losses, gradient = fallback_with_gradient(loss, sample)
             return losses, losses, gradient
         logits, labels = sample[:2]
-        return of_kept_tokens(sample, stock_statistics(loss, logits, labels * is_kept(sample)))
+        return of_kept_tokens(sample, fallback_statistics(loss, logits, labels * is_kept(sample)))
 
     def is_kept(sample: Tensors) -> Tensor:
-        return sample[1] != loss.ignore_index
+        return sample[1] != loss.ignored_label
 
     def of_kept_tokens(sample: Tensors, results: Any) -> list[Tensor]:
         return [result[is_kept(sample)].double() for result in results]
@@ -154,37 +180,32 @@ def _checked_gpu_kernel(
 
 def _reports(
     kernel: RowKernel,
-    program: Program,
-    loss: Loss,
+    purpose: Purpose,
+    loss: Call,
     shard: Shard | None,
     logits: Tensor,
     targets: tuple[Tensor, Any, Any],
     with_gradient: bool,
 ) -> Tensor:
     """In float64. Sharded classes take a run for each sweep, with its results merged in between."""
-    sweeps = [] if shard is None else _sweeps(program, loss)
-    row, rows = MOST_REPORTS, MOST_REPORTS + sum(terms for _, terms in sweeps)
+    classes = logits.shape[1] if shard is None else shard.all_classes
+    bound = _program(purpose, weighing(loss, targets[2]), classes)
+    row, sweeps = bound.program.report_count, () if shard is None else bound.program.sweeps
+    rows = row + sum(len(sweep.reductions) for sweep in sweeps)
     reports = logits.new_zeros(rows, len(logits), dtype=torch.float64)
     outputs = reports, logits if with_gradient else None
 
     def run_phase(phase: int) -> None:
         place = None if shard is None else (shard.first_class, shard.all_classes, phase)
         with guarded(kernel.variant):
-            kernel.run(program, loss, logits, targets, outputs, place)
+            kernel.run(bound, loss, logits, targets, outputs, place)
 
-    for phase, (merge, terms) in enumerate(sweeps):
+    for phase, (merge, reductions) in enumerate(sweeps):
         assert shard is not None
         run_phase(phase)
         if shard.group is not None:
-            distributed.all_reduce(reports[row : row + terms], merge, shard.group)
-        row += terms
-    run_phase(MOST_SWEEPS)
+            operation = getattr(distributed.ReduceOp, merge.upper())
+            distributed.all_reduce(reports[row : row + len(reductions)], operation, shard.group)
+        row += len(reductions)
+    run_phase(len(sweeps))
     return reports
-
-
-def _sweeps(program: Program, loss: Loss) -> list[tuple[Any, int]]:
-    """How each of the program's sweeps is merged, and how many terms it has."""
-    maximum, total = distributed.ReduceOp.MAX, distributed.ReduceOp.SUM
-    if program == "statistics":
-        return [(maximum, 2), (total, 3), (maximum, 1)]
-    return [(maximum, 2), (total, 5 if loss.label_smoothing else 2)]

@@ -8,12 +8,13 @@ import torch
 from torch import Tensor, distributed
 from torch.autograd.function import once_differentiable
 
+from losskit._call import Call
 from losskit.torch import _context, _rules
 from losskit.torch._head import rows
-from losskit.torch._head.call import Call, Head, Operands, Shard
+from losskit.torch._head.call import Head, HeadCall, Operands, Shard
 from losskit.torch._head.passes import value_dtype
 from losskit.torch._head.weights import balanced, token_weights
-from losskit.torch._loss import Loss, Tensors, class_axis, sample_shape
+from losskit.torch._tensors import Tensors
 
 
 def is_distributed(tensor: Any) -> bool:
@@ -28,7 +29,7 @@ def is_sharded_on(tensor: Any, axis: int) -> bool:
     return is_distributed(tensor) and any(p.is_shard(axis) for p in tensor.placements)
 
 
-def localized(call: Call, operands: Operands) -> tuple[Call, Operands]:
+def localized(call: HeadCall, operands: Operands) -> tuple[HeadCall, Operands]:
     """Plain tensors in the place of DTensors, with a sharded head left in its shards."""
     if any(is_distributed(tensor) for tensor in operands):
         return _localized(call, operands)
@@ -36,7 +37,7 @@ def localized(call: Call, operands: Operands) -> tuple[Call, Operands]:
 
 
 @torch.compiler.disable
-def _localized(call: Call, operands: Operands) -> tuple[Call, Operands]:
+def _localized(call: HeadCall, operands: Operands) -> tuple[HeadCall, Operands]:
     input, weight, bias, *rest = operands
     # Chunks serve neither a transform nor learned class weights, and whole logits need all classes.
     is_learned = operands.class_weight is not None and operands.class_weight.requires_grad
@@ -51,13 +52,13 @@ def _localized(call: Call, operands: Operands) -> tuple[Call, Operands]:
 
 
 @torch.compiler.disable
-def cross_entropy(loss: Loss, tensors: Tensors) -> Tensor:
+def cross_entropy(loss: Call, tensors: Tensors) -> Tensor:
     """For logits sharded by class, and class indices."""
     logits, (target, weight, class_weight, normalizer) = tensors[0], map(_whole, tensors[1:])
     _rules.check(loss, (logits, target, weight, class_weight, normalizer))
     if any(t is not None and t.requires_grad for t in (weight, class_weight, normalizer)):
         raise NotImplementedError("logits sharded by class give their weights no gradient")
-    shape, axis = sample_shape(loss, logits), class_axis(logits)
+    shape, axis = loss.sample_shape(logits.shape), loss.axis
     local, group, _ = _local_classes(logits, axis)
     local = local.movedim(axis, -1).reshape(math.prod(shape), local.shape[axis])
     labels = target.long().flatten().contiguous()
@@ -68,8 +69,8 @@ def cross_entropy(loss: Loss, tensors: Tensors) -> Tensor:
         loss, shard.all_classes, labels, weight, class_weight, normalizer
     )
     weights, class_weight = balanced(loss, labels, weights, class_weight)
-    call = Call(loss, Head(local.dtype, 1.0, None, None), shard)
-    kernel = rows.kernel_for("head", call, local.T, class_weight)
+    call = HeadCall(loss, Head(local.dtype, 1.0, None, None), shard)
+    kernel = rows.kernel_for("loss", call, local.T, class_weight)
     losses = _ShardedLogits.apply(kernel, call, local, labels, weights, class_weight)
     value = losses.reshape(shape) if loss.reduction == "none" else losses.sum()
     if is_empty is not None:
@@ -79,7 +80,7 @@ def cross_entropy(loss: Loss, tensors: Tensors) -> Tensor:
 
 class _ShardedLogits(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, kernel: Any, call: Call, logits: Tensor, *targets: Any) -> Tensor:
+    def forward(ctx: Any, kernel: Any, call: HeadCall, logits: Tensor, *targets: Any) -> Tensor:
         ctx.job = kernel, call
         ctx.save_for_backward(logits, *targets)
         return rows.cross_entropy(kernel, call, logits.contiguous(), targets, False)[0].clone()

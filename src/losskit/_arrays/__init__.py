@@ -1,0 +1,1 @@
+"""Run programs in a framework's own operators, which the framework then differentiates."""

@@ -1,0 +1,120 @@
+"""Evaluate a program's outputs on a framework's arrays."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from losskit._arrays.lowering import array_outputs
+from losskit._arrays.namespace import Namespace, Values
+from losskit._expr import numbers
+from losskit._expr.graph import Expr, evaluate, walk
+from losskit._expr.program import Bound
+from losskit._rows.program import is_lookup
+
+
+class Interpreter:
+    """`inputs` are named as the program's are, and class indices are `labels`.
+
+    A sample's own values keep the class axis, with a length of 1. So do the labels. Class weights
+    are a vector.
+    """
+
+    def __init__(
+        self,
+        namespace: Namespace,
+        bound: Bound[Any],
+        inputs: Mapping[str, Values],
+        like: Values,
+        axis: int | None = None,
+    ) -> None:
+        self._ns, self._uniforms, self._inputs = namespace, bound.uniforms, inputs
+        self._like, self._axis = like, axis
+        self.outputs: Sequence[Any] = array_outputs(bound.program)
+        self._known: dict[Expr, Values] = {}
+
+    def __call__(self, output: Any) -> Values:
+        """It may have fewer axes than the inputs, if it does not depend on them."""
+        if "error" in self._inputs:
+            self._know_differences(output)
+        return self._as_array(evaluate([output], self._compute, self._known)[0])
+
+    def _know_differences(self, output: Any) -> None:
+        """`error` is the exact difference of integers, which lose digits as floats."""
+        for node in walk([output]):
+            names = [getattr(argument, "name", "") for argument in node.args]
+            if node.op == "sub" and sorted(names) == ["prediction", "target"]:
+                self._known[node] = self._inputs["error"] * (1 if names[0] == "prediction" else -1)
+
+    def _as_array(self, value: Values) -> Values:
+        if isinstance(value, bool):
+            return self._ns.constant(value, self._like) != 0
+        return self._ns.constant(value, self._like) if isinstance(value, float) else value
+
+    def _along_classes(self, vector: Values) -> Values:
+        assert self._axis is not None
+        return vector.reshape([-1] + [1] * (self._like.ndim - 1 - self._axis))
+
+    def _class_index(self) -> Values:
+        return self._along_classes(self._ns.indices(self._like.shape[self._axis], self._like))
+
+    def _leaf(self, node: Expr) -> Values:
+        if node.op == "uniform":
+            return self._uniforms[int(node.name)]
+        if node.name == "is_label":
+            return self._class_index() == self._inputs["labels"]
+        if node.name == "class_index":
+            return self._class_index() + self._ns.constant(0, self._like)
+        given = self._inputs[node.name]
+        is_vector = node.name == "parameter" and self._axis is not None
+        return self._along_classes(given) if is_vector else given
+
+    def _compute(self, node: Expr, *arguments: Values) -> Values:
+        if not arguments:
+            return self._leaf(node)
+        if all(isinstance(argument, float | bool) for argument in arguments):
+            return numbers.compute(node.op, *arguments)
+        if node.op in numbers.OPERATORS:
+            return numbers.OPERATORS[node.op](*arguments)
+        if node.op in ("sum", "max", "is_max", "at_label"):
+            return self._reduce(node, arguments[0])
+        return self._function(node.op, *arguments)
+
+    def _function(self, op: str, x: Values, y: Values = None, z: Values = None) -> Values:
+        ns, xp = self._ns, self._ns.xp
+        match op:
+            case "where" if isinstance(x, bool):
+                return y if x else z
+            case "where":
+                return xp.where(x, self._as_array(y) if isinstance(z, float) else y, z)
+            case "pow":
+                return x ** (
+                    int(y) if isinstance(y, float) and y.is_integer() and abs(y) < 99 else y
+                )
+            case "abs":
+                return ns.abs(x)
+            case "magnitude":
+                return xp.where(x > 0, x, -x)
+            case "bounded_exp":
+                return xp.exp(x)
+            case "expm1":
+                # Frameworks take its derivative as the result plus 1, which loses a small one.
+                return xp.where(x < -1, xp.exp(x) - 1, xp.expm1(x))
+            case "stop_gradient":
+                return ns.stop_gradient(x)
+            case "with_derivative":
+                return x + z * (y - ns.stop_gradient(y))
+        return getattr(xp, op)(x)
+
+    def _reduce(self, node: Expr, terms: Values) -> Values:
+        ns, axis = self._ns, self._axis
+        assert axis is not None
+        if is_lookup(node):
+            return self._inputs["parameter"][self._inputs["labels"]]
+        if terms.shape != self._like.shape:
+            terms = ns.xp.broadcast_to(terms, self._like.shape)
+        if node.op == "sum":
+            return ns.sum(terms, axis)
+        if node.op == "at_label":
+            return ns.take(terms, self._inputs["labels"], axis)
+        # Only the first of tied classes is the top, so that the others keep their derivatives.
+        first = ns.argmax(terms, axis)
+        return self._class_index() == first if node.op == "is_max" else ns.take(terms, first, axis)

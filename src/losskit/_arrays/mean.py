@@ -1,0 +1,70 @@
+"""Weigh and reduce the samples' losses, on a framework's arrays. Nothing here reads a value."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from losskit._arrays.interpreter import Interpreter
+from losskit._arrays.namespace import Namespace, Values
+from losskit._call import Call
+from losskit._definition.classwise import Rows
+
+
+def within(ns: Namespace, values: Values, low: float = 0.0, high: float = math.inf) -> Values:
+    """Weights or options, with NaN in the place of any that would be refused."""
+    is_valid = (values >= low) & (values <= high) & ns.xp.isfinite(values)
+    return values * ns.xp.where(is_valid, 1.0, math.nan)
+
+
+def read_labels(ns: Namespace, call: Call, labels: Values, classes: int) -> tuple[Values, ...]:
+    """Indices that are safe to use, which labels are no class, and which samples are ignored."""
+    labels = labels if ns.epsilon(labels) else ns.to_index(labels)
+    is_class = (labels >= 0) & (labels < classes)
+    if ns.epsilon(labels):
+        is_class = is_class & (labels % 1 == 0)
+    indices = ns.to_index(ns.xp.where(is_class, labels, 0))
+    return indices, ~is_class, False if call.ignore_index is None else labels == call.ignore_index
+
+
+def total_count(
+    ns: Namespace, call: Call, shape: Any, target: Values, weight: Values, parameter: Values
+) -> Values:
+    """What a mean divides by, for predictions of the given shape: a number, or an array of one."""
+    is_labelled = call.definition.has_classes and target.shape != shape
+    source, samples = call.divisor_source(weight is not None, is_labelled), call.sample_shape(shape)
+    if source == "samples":
+        return math.prod(samples)
+    weights = 1.0 if weight is None else ns.to_float(weight, np.float64)
+    if source == "weights":
+        return ns.xp.broadcast_to(weights, samples).sum()
+
+    axis = call.axis % len(shape)
+    inputs = {"parameter": None if parameter is None else ns.to_float(parameter, np.float64)}
+    is_ignored = False
+    if is_labelled:
+        indices, _, is_ignored = read_labels(ns, call, target, shape[axis])
+        like = ns.to_float(inputs.setdefault("labels", ns.expand_dims(indices, axis)), np.float64)
+    else:
+        like = inputs["target"] = ns.to_float(target, np.float64)
+    bound = call.bind("count", Rows(int(shape[axis]), is_labelled))
+    interpreter = Interpreter(ns, bound, inputs, like, axis)
+    counts = interpreter(interpreter.outputs[0])
+    counts = (counts.squeeze(axis) if counts.ndim else counts) * weights
+    if is_ignored is not False:
+        counts = ns.xp.where(is_ignored, 0.0, counts)
+    return ns.xp.broadcast_to(counts, samples).sum()
+
+
+def inverse(ns: Namespace, divisor: Values) -> tuple[Values, Values]:
+    """1 / divisor, and whether the mean is over nothing. That one is NaN, with a gradient of 0."""
+    is_empty = divisor == 0
+    if isinstance(is_empty, bool):
+        return 0.0 if is_empty else 1 / divisor, is_empty
+    return ns.xp.where(is_empty, 0.0, 1 / ns.xp.where(is_empty, 1.0, divisor)), is_empty
+
+
+def unless_empty(ns: Namespace, mean: Values, is_empty: Values) -> Values:
+    if isinstance(is_empty, bool):
+        return mean + math.nan if is_empty else mean
+    return ns.xp.where(is_empty, math.nan, mean)

@@ -1,0 +1,1 @@
+"""What a loss is: a formula with options and domains, from which every program is derived."""

@@ -1,0 +1,1 @@
+"""Formulas as graphs: trace one, differentiate it, and lower it for a back end."""

@@ -1,0 +1,100 @@
+"""A finished graph, as back ends take it."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import Generic, NamedTuple, TypeVar
+
+from losskit._expr.graph import Expr, Level, Operand, evaluate, leaf, rebuilt, walk
+from losskit._expr.lowering import FOR_KERNELS, lowered
+from losskit._expr.numbers import compute
+
+EXPONENTIALS = {"exp", "expm1", "shifted_exp"}
+# Rough time for one element, in squared errors. Any other operation takes `_PLAIN_COST`.
+COSTS = {"exp": 1.5, "shifted_exp": 1.5, "expm1": 1, "log": 2, "log1p": 2, "pow": 5}
+_PLAIN_COST = 1 / 25
+
+
+def option(name: str) -> Expr:
+    """A number that is the same for all elements, and can change without a new compilation."""
+    return leaf("option", name, Level.UNIFORM)
+
+
+class Program:
+    """Outputs over `input` and `uniform` leaves. A pointwise loss has two, or else one.
+
+    All that depends on options alone is worked out on the host, in float64, and reaches a kernel
+    as its uniforms. Programs of equal graphs have equal `repr`s, which name their compiled kernels.
+    """
+
+    def __init__(self, outputs: Iterable[Operand], keeps_subnormals: bool = False) -> None:
+        self._uniforms: dict[Expr, Expr] = {}
+        self._keeps_subnormals = keeps_subnormals
+        self.outputs: Sequence[Operand] = self._hoisted(list(outputs))
+
+    def uniforms(self, options: Mapping[str, float]) -> tuple[float, ...]:
+        def value(node: Expr, *arguments: float) -> float:
+            return compute(node.op, *arguments) if arguments else options[node.name]
+
+        return tuple(map(float, evaluate(self._uniforms, value)))
+
+    @cached_property
+    def kernel_outputs(self) -> Sequence[Operand]:
+        return lowered(self.outputs, FOR_KERNELS)
+
+    @cached_property
+    def inputs(self) -> dict[str, Expr]:
+        return {node.name: node for node in walk(self.outputs) if node.op == "input"}
+
+    @cached_property
+    def cost(self) -> int:
+        """The rough time for one element, in squared errors. It decides when threads pay."""
+        nodes = walk(self.kernel_outputs)
+        finest = max((node.level for node in nodes), default=None)
+        ops = Counter(node.op for node in nodes if node.level == finest)
+        return 1 + int(sum(count * COSTS.get(op, _PLAIN_COST) for op, count in ops.items()))
+
+    @cached_property
+    def flushes(self) -> bool:
+        """Whether subnormal results may become 0. Confident logits make many, and they are slow."""
+        has_exponentials = any(node.op in EXPONENTIALS for node in walk(self.kernel_outputs))
+        return has_exponentials and not self._keeps_subnormals
+
+    def __repr__(self) -> str:
+        return self._digest
+
+    @cached_property
+    def _digest(self) -> str:
+        lines: list[object] = [self._layout(), self.flushes]
+
+        def line(node: Expr, *arguments: object) -> str:
+            lines.append((node.op, node.name, node.bounds, int(node.level), arguments))
+            return f"%{len(lines)}"
+
+        lines.append(evaluate(self.kernel_outputs, line))
+        return hashlib.sha256(repr(lines).encode()).hexdigest()[:24]
+
+    def _layout(self) -> object:
+        """Whatever else tells this program's kernels from those of an equal graph."""
+        return None
+
+    def _hoisted(self, outputs: list[Operand]) -> list[Operand]:
+        used = [a for node in walk(outputs) if node.level > Level.UNIFORM for a in node.args]
+        known: dict[Expr, Operand] = {}
+        for node in (*used, *outputs):
+            if isinstance(node, Expr) and node.level == Level.UNIFORM and node not in known:
+                uniform = leaf("uniform", str(len(self._uniforms)), Level.UNIFORM, node.bounds)
+                self._uniforms[node] = uniform
+                known[node] = uniform != 0 if node.is_condition else uniform
+        return evaluate(outputs, rebuilt, known)
+
+
+_Program_co = TypeVar("_Program_co", bound=Program, covariant=True)
+
+
+class Bound(NamedTuple, Generic[_Program_co]):
+    """A program, with the values of its uniforms."""
+
+    program: _Program_co
+    uniforms: tuple[float, ...] = ()

@@ -1,0 +1,112 @@
+"""`losskit`'s own losses and activations for tensors, under its conventions and not PyTorch's."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from losskit._arrays import activations, mean
+from losskit._call import Call
+from losskit._definition.base import Definition
+from losskit._numpy import activations as numpy_activations
+from losskit._numpy.arrays import as_array
+from losskit._numpy.weights import checked_parameter, checked_weights
+from losskit._types import Form
+from losskit.torch import _context, _fallback, _routes, _rules
+from losskit.torch._cpu.arrays import as_numpy, evaluate_as_numpy
+from losskit.torch._functional import as_normalizer
+from losskit.torch._namespace import TORCH
+from losskit.torch._tensors import Tensors, wide_dtype
+
+_NUMPY_FLOATS = torch.float16, torch.float32, torch.float64
+
+
+def evaluate(
+    loss: Definition,
+    form: Form,
+    prediction: Tensor,
+    target: Any,
+    weight: Any,
+    reduction: str,
+    normalizer: Any,
+    out: object,
+    keywords: Mapping[str, Any],
+) -> Any:
+    if out is not None:
+        raise TypeError("out is for NumPy arrays: leave it out, and a new tensor is returned")
+    options, parameter, axis, ignore_index = loss.checked(keywords)
+    call = Call(loss, options, reduction, axis, ignore_index)
+    target = _as_tensor("target", target, prediction)
+    if weight is not None:
+        weight = _checked_array("weight", _as_tensor("weight", weight, prediction))
+    if parameter is not None:
+        parameter = _as_tensor(call.parameter.name, parameter, prediction)
+        parameter = _checked_array(call.parameter.name, parameter, call)
+    tensors = prediction, target, weight, parameter, as_normalizer(normalizer)
+    if form == "value":
+        return _routes.evaluate(call, tensors)
+    if _are_like_arrays(tensors):
+        first, second = evaluate_as_numpy(call, form, tensors)
+        return torch.as_tensor(first, dtype=_dtype_of(first, prediction)), torch.from_numpy(second)
+    value = _routes.evaluate(call, tensors)
+    gradient = _fallback.derivative(call, tensors, 1)
+    if form == "value_and_grad":
+        return value, gradient
+    return gradient, _fallback.derivative(call, tensors, 2)
+
+
+def activation(name: str, logits: Tensor, axis: int = -1) -> Tensor:
+    if _are_like_arrays((logits,)):
+        arguments = (as_numpy(logits),) if name == "sigmoid" else (as_numpy(logits), axis)
+        return torch.as_tensor(getattr(numpy_activations, name)(*arguments))
+    return _activation(name, logits, axis)
+
+
+@torch.compiler.allow_in_graph
+def _activation(name: str, logits: Tensor, axis: int) -> Tensor:
+    dtype = logits.dtype if logits.is_floating_point() else wide_dtype(logits.device)
+    wide = logits.to(torch.promote_types(dtype, torch.float32))
+    return activations.evaluate(TORCH, name, wide, axis).to(dtype)
+
+
+def _are_like_arrays(tensors: Tensors | tuple[Tensor]) -> bool:
+    """Whether the NumPy functions can take these as they are, and no derivative is lost."""
+    if _context.is_exported() or not _context.can_read(tensors[0]):
+        return False
+    given = [tensor for tensor in tensors if tensor is not None]
+    is_tracked = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in given)
+    are_plain = all(tensor.is_cpu and _context.is_ordinary(tensor) for tensor in given)
+    return are_plain and not is_tracked and tensors[0].dtype in _NUMPY_FLOATS
+
+
+def _dtype_of(result: object, prediction: Tensor) -> torch.dtype | None:
+    is_reduced = isinstance(result, float)
+    return torch.promote_types(prediction.dtype, torch.float32) if is_reduced else None
+
+
+def _as_tensor(name: str, given: Any, prediction: Tensor) -> Tensor:
+    """Python's floats take the prediction's precision, so that they do not widen the result."""
+    if isinstance(given, Tensor):
+        return given
+    array = given if torch.compiler.is_compiling() else np.array(as_array(name, given))
+    tensor = torch.as_tensor(array, device="cpu")
+    if tensor.is_floating_point() and (name == "target" or prediction.device.type == "mps"):
+        is_given_type = isinstance(given, np.ndarray) and prediction.device.type != "mps"
+        wide = prediction.dtype == torch.float64 or not prediction.is_floating_point()
+        tensor = tensor if is_given_type or wide else tensor.float()
+    return tensor.to(prediction.device)
+
+
+def _checked_array(name: str, values: Tensor, call: Call | None = None) -> Tensor:
+    """Weights, or an option's array. Where a look would cost a wait, a bad value turns NaN."""
+    if _context.is_exported() or not (_context.can_read(values) and _context.is_ordinary(values)):
+        limits = () if call is None else call.parameter.rule.array_range or ()
+        return mean.within(TORCH, values, *limits)
+    with _rules.raising():
+        if call is None:
+            checked_weights(name, as_numpy(values), tuple(values.shape))
+        else:
+            checked_parameter(call.parameter, as_numpy(values), tuple(values.shape))
+    return values
