@@ -12,7 +12,7 @@ from losskit.experiments.baselines import constant_answers
 from losskit.experiments.dataset import Dataset
 from losskit.experiments.fitting import new_network
 from losskit.experiments.folds import Fold, Part
-from losskit.experiments.measures import Answers, Measures, measure
+from losskit.experiments.measures import Answers, Measures, held_out_answers, measure
 from losskit.experiments.scores import Scores
 from losskit.nn.objectives import OBJECTIVES, checked_rows
 from losskit.nn.trainer import Trainer
@@ -111,7 +111,7 @@ def compare(
         truths.append((fold.holdout or fold.training).truth)
         for entry in entries:
             run = train(fold, seed, *entry, [*range(0, steps, _MOST_STEPS_AT_ONCE), steps])
-            crossed[entry].append(_answers(run.network, fold) if run.final else None)
+            crossed[entry].append(held_out_answers(run.network, fold) if run.final else None)
 
     def scores(parts: Sequence[Answers | None]) -> Scores | None:
         finished = [part for part in parts if part is not None]
@@ -121,7 +121,9 @@ def compare(
 
     def final_scores(entry: tuple[str, str]) -> Scores | None:
         middle = _middle(runs[entry])
-        return scores(crossed[entry] or [_answers(middle.network, dataset) if middle else None])
+        return scores(
+            crossed[entry] or [held_out_answers(middle.network, dataset) if middle else None]
+        )
 
     name, sign = ("accuracy", 1) if target.classes else ("rmse", -1)
     constant = constant_answers(dataset, judged.truth).measures()
@@ -141,10 +143,6 @@ def compare(
     baseline = scores([constant_answers(dataset, np.concatenate(truths or [judged.truth]))])
     assert baseline is not None
     return Comparison(settings, checkpoints, name, goal, baseline, results)
-
-
-def _answers(network: nn.Network, fold: Fold) -> Answers:
-    return Answers.of(network, fold.target, fold.holdout or fold.training)
 
 
 def _middle(runs: list[Run]) -> Run | None:

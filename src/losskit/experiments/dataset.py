@@ -96,10 +96,6 @@ class Dataset(Fold):
         classes = len(self.target.classes or ())
         return score(answers, self.blocks, classes, self.cross_validation is not None)
 
-    def scored_folds(self) -> Iterator[Fold]:
-        """The folds whose held-out rows make the score."""
-        return iter(self.cross_validation or ([self] if self.holdout else []))
-
 
 def prepare(
     table: Table,

@@ -2,13 +2,15 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from threading import Event
 
 from losskit import nn
 from losskit.experiments.baselines import constant_answers, linear_model
 from losskit.experiments.dataset import Dataset
 from losskit.experiments.folds import Fold
-from losskit.experiments.measures import Answers
+from losskit.experiments.measures import Answers, held_out_answers
 from losskit.experiments.scores import Scores
 from losskit.nn.objectives import loss_name
 
@@ -86,22 +88,39 @@ def _train(
 
 def fit(dataset: Dataset, recipe: Recipe, on_progress: Callable[[int, int], object]) -> Fit:
     """`on_progress` hears the work done, and the work in all."""
-    total = 100 * (1 + len(dataset.cross_validation or ()))
+    # The fraction done of the saved network, and then of each fold's.
+    done, is_abandoned = [0.0] * (1 + len(dataset.cross_validation or ())), Event()
 
     def train(fold: Fold, place: int) -> tuple[nn.Network, nn.Settings, nn.History]:
-        return _train(fold, recipe, lambda done: on_progress(int(100 * (place + done)), total))
+        def advance(fraction: float) -> None:
+            if is_abandoned.is_set():
+                raise CancelledError
+            done[place] = fraction
+            on_progress(int(100 * sum(done)), 100 * len(done))
 
-    network, settings, history = train(dataset, 0)
-    answers: dict[str, list[Answers]] = {}
-    for place, fold in enumerate(dataset.scored_folds(), 1):
-        assert fold.holdout is not None
-        contenders = {
-            "holdout": network if fold is dataset else train(fold, place)[0],
-            "linear": linear_model(fold),
-        }
-        for name, contender in contenders.items():
-            answers.setdefault(name, []).append(Answers.of(contender, fold.target, fold.holdout))
-    joined = {name: Answers.joined(parts) for name, parts in answers.items()}
+        trained = _train(fold, recipe, advance)
+        advance(1)
+        return trained
+
+    def cross_validate() -> dict[str, list[Answers]]:
+        answers: dict[str, list[Answers]] = {"holdout": [], "linear": []}
+        for place, fold in enumerate(dataset.cross_validation or (), 1):
+            answers["holdout"].append(held_out_answers(train(fold, place)[0], fold))
+            answers["linear"].append(held_out_answers(linear_model(fold), fold))
+        return answers
+
+    # A small network trains on one core, which leaves another for the folds.
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            crossed = pool.submit(cross_validate)
+            network, settings, history = train(dataset, 0)
+            answers = crossed.result()
+        finally:
+            is_abandoned.set()
+    if dataset.holdout and not dataset.cross_validation:
+        contenders = {"holdout": network, "linear": linear_model(dataset)}
+        answers = {name: [held_out_answers(each, dataset)] for name, each in contenders.items()}
+    joined = {name: Answers.joined(parts) for name, parts in answers.items() if parts}
     if joined:
         joined["constant"] = constant_answers(dataset, joined["holdout"].truth)
     scores = {name: dataset.score(each) for name, each in joined.items()}

@@ -7,7 +7,7 @@ import numpy as np
 
 import losskit as lk
 from losskit._cpu.launch import Array
-from losskit.experiments.folds import Part
+from losskit.experiments.folds import Fold, Part
 from losskit.nn import Network
 from losskit.tables.encoding import Target
 
@@ -67,6 +67,11 @@ class Answers(NamedTuple):
 
 def from_mean(name: str, mean: Array) -> Array:
     return np.sqrt(mean) if name == "rmse" else mean
+
+
+def held_out_answers(network: Network, fold: Fold) -> Answers:
+    """With no held-out rows, those for the training rows."""
+    return Answers.of(network, fold.target, fold.holdout or fold.training)
 
 
 def measure(network: Network, target: Target, part: Part) -> Measures:

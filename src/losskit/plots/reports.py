@@ -10,7 +10,7 @@ from losskit.experiments import summaries
 from losskit.experiments.comparison import NORMAL, STARTS, Comparison
 from losskit.experiments.dataset import Dataset
 from losskit.experiments.fitting import Fit
-from losskit.experiments.measures import Answers
+from losskit.experiments.measures import Answers, held_out_answers
 from losskit.nn import Network
 from losskit.plots import figures, score_figures
 from losskit.plots.page import render
@@ -24,7 +24,7 @@ def training_report(dataset: Dataset, fit: Fit) -> str:
     epochs = range(1, len(history.loss) + 1)
     losses = {"training": history.loss, "validation": history.validation_loss}
     loss_lines = {name: (epochs, values) for name, values in losses.items() if values}
-    answers = fit.scores["holdout"].answers if fit.scores else _answers(dataset, network)
+    answers = fit.scores["holdout"].answers if fit.scores else held_out_answers(network, dataset)
     gradient_lines = {"mean over an epoch": (epochs, history.gradient_size)}
     return render(
         f"Training on {dataset.target.name}",
@@ -74,7 +74,7 @@ def comparison_report(dataset: Dataset, comparison: Comparison) -> str:
         if result.runs[0].final
     ]
     galleries["Predictions at the end, for the first seed"] = [
-        _outcome(dataset, _answers(dataset, network), label) for network, label in finished
+        _outcome(dataset, held_out_answers(network, dataset), label) for network, label in finished
     ]
     galleries["Maps at the end, for the first seed"] = [
         plot for network, label in finished for plot in _map(dataset, network, label)
@@ -89,10 +89,6 @@ def comparison_report(dataset: Dataset, comparison: Comparison) -> str:
 def score_report(name: str, scores: Scores, unit: str) -> str:
     charts = score_figures.charts(scores)
     return render(f"Scores of {name}", score_sections(scores, unit), {"Charts": charts})
-
-
-def _answers(dataset: Dataset, network: Network) -> Answers:
-    return Answers.of(network, dataset.target, dataset.holdout or dataset.training)
 
 
 def _outcome(dataset: Dataset, answers: Answers, label: str) -> Any:
