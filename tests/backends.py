@@ -3,6 +3,7 @@
 Without a GPU the kernels run in Triton's interpreter. With one, they run on copies there.
 """
 
+import warnings
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from importlib.util import find_spec
@@ -30,13 +31,14 @@ def each_backend(request):
 @contextmanager
 def triton_for_cpu_tensors(launch=None, verified=False):
     """Unless `verified`, kernels skip their check on first use, and so cannot fall back."""
-    from losskit.torch._gpu import kernel, samples, verification
+    from losskit.torch._gpu import launch as launching
+    from losskit.torch._gpu import samples, verification
 
     with (
         patch.object(_context, "backend_of", lambda tensor: "triton" if tensor.is_cpu else None),
         patch.object(_kernels, "_known", {}),
-        patch.object(kernel, "launch", launch or launch_on_copies),
-        patch.object(verification, "_is_sound", {}),
+        patch.object(launching, "compile_and_launch", launch or launch_on_copies),
+        patch.multiple(verification, _passed=set(), _failed=set()),
         patch.object(samples, "is_sound", verification.is_sound if verified else lambda *_: True),
     ):
         yield
@@ -57,7 +59,8 @@ def launch_on_copies(kernel, programs, *arguments, **constants):
         return view.set_(copy, given.storage_offset(), given.shape, given.stride())
 
     # The interpreter computes both sides of a `where` with NumPy, which warns.
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "All-NaN")
         kernel[(programs,)](*map(moved, arguments), **constants, enable_fp_fusion=True)
     for key, storage in storages.items():
         storage.copy_(copies[key])

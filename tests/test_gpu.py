@@ -190,7 +190,7 @@ def test_compiled_code(capability):
         assert kernels, name
         assert not any(kernel["atomics"] for kernel in kernels), name
         if not name.startswith(("odd", "sharded statistics")):
-            assert kernels[0]["wide loads"], name
+            assert any(kernel["wide loads"] for kernel in kernels), name
             assert not any(kernel["spills in loops"] for kernel in kernels), name
             assert any(kernel["wide stores"] for kernel in kernels), name
 

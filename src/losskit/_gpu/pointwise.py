@@ -1,51 +1,63 @@
-"""The one kernel of all pointwise losses."""
+"""The one kernel of all pointwise programs."""
+
+from functools import cache
+from typing import Any
 
 import triton
 import triton.language as tl
 
-from losskit._gpu.arguments import from_bits, is_saved, rescaling, revised, scales, store_rounded
+from losskit._expr.program import Program
+from losskit._gpu import arguments
+from losskit._gpu.source import Source
 
 BLOCK, WARPS = 2048, 8
 
 
+@cache
+def pointwise_function(program: Program) -> Any:
+    """It returns a tuple of the program's outputs."""
+    source = Source("prediction", "target", "parameter")
+    source.names |= {node: name for name, node in program.inputs.items()}
+    # An output may be a constant.
+    outputs = (f"tl.broadcast({source.value(o)}, prediction)[0]," for o in program.kernel_outputs)
+    source.line(f"return {' '.join(outputs)}")
+    return source.compiled()
+
+
 @triton.jit
-def _load(pointers: tl.tensor, inside: tl.tensor, is_whole: tl.tensor) -> tl.tensor:
-    """A mask would narrow every load, unless the size happens to be a multiple of 16."""
-    if is_whole:  # noqa: SIM108
-        values = tl.load(pointers)
+def _load(array: tl.tensor, places: tl.tensor, size: tl.tensor) -> tl.tensor:
+    """A mask would narrow every load, so only the last block has one."""
+    if tl.program_id(0) < size // places.shape[0]:
+        values = tl.load(array + places)
     else:
-        values = tl.load(pointers, inside, 0)
+        values = tl.load(array + places, places < size, 0)
     return values
 
 
 @triton.jit
-def _store(pointers: tl.tensor, values: tl.tensor, inside: tl.tensor, is_whole: tl.tensor) -> None:
-    if is_whole:
-        store_rounded(pointers, values, None)
+def _store(array: tl.tensor, places: tl.tensor, size: tl.tensor, values: tl.tensor) -> None:
+    if tl.program_id(0) < size // places.shape[0]:
+        arguments.store_rounded(array + places, values, None)
     else:
-        store_rounded(pointers, values, inside)
+        arguments.store_rounded(array + places, values, places < size)
 
 
 @triton.jit
 def _load_spread(
-    array: tl.tensor, run: tl.tensor, length: tl.tensor, places: tl.tensor, inside: tl.tensor
+    array: tl.tensor, places: tl.tensor, size: tl.tensor, run: tl.tensor, length: tl.tensor
 ) -> tl.tensor:
     """Each of `length` numbers stands for `run` places in turn, and then they start again."""
-    if run is not None:
-        places = places // run % length
-    return tl.load(array + places, inside, 0)
+    if run is None:
+        values = _load(array, places, size)
+    else:
+        values = tl.load(array + places // run % length, places < size, 0)
+    return values
 
 
-@triton.jit
-def _power_of_two(number: tl.tensor) -> tl.tensor:
-    """The normal float32 power of two nearest below a float64's size, and its inverse."""
-    exponent = (number.to(tl.int64, bitcast=True) >> 52 & 2047) - 1023
-    exponent = tl.minimum(tl.maximum(exponent, -126), 126)
-    power, inverse = (1023 + exponent) << 52, (1023 - exponent) << 52
-    return power.to(tl.float64, bitcast=True), inverse.to(tl.float64, bitcast=True)
-
-
-@triton.jit
+@triton.jit(
+    do_not_specialize=["size", "weight_run", "weight_length", "parameter_run", "parameter_length"],
+    do_not_specialize_on_alignment=["upstream", "divisor"],
+)
 def pointwise(
     prediction: tl.tensor,
     target: tl.tensor,
@@ -53,81 +65,67 @@ def pointwise(
     parameter: tl.tensor,
     losses: tl.tensor,
     gradient: tl.tensor,
+    value: tl.tensor,
+    record: tl.tensor,
     upstream: tl.tensor,
-    expected: tl.tensor,
-    latest: tl.tensor,
     divisor: tl.tensor,
+    latest: tl.tensor,
     fraction: tl.tensor,
+    uniforms: tl.tensor,
     size: tl.tensor,
     weight_run: tl.tensor,
     weight_length: tl.tensor,
     parameter_run: tl.tensor,
     parameter_length: tl.tensor,
-    first_option: tl.tensor,
-    second_option: tl.tensor,
-    FORMULA: tl.constexpr,
-    OPTIONS: tl.constexpr,
-    PROBABILITIES: tl.constexpr,
-    REDUCED: tl.constexpr,
+    PROGRAM: tl.constexpr,
+    REVISED: tl.constexpr,
     REAL: tl.constexpr,
     BLOCK: tl.constexpr,
 ) -> None:
-    """If `REDUCED`, `losses` gets each block's part of the result. Absent arguments are None."""
-    if expected is not None:  # noqa: SIM102
-        if is_saved(upstream, expected, latest):
+    """Absent arguments are None. See `arguments.py` for `value` to `fraction`."""
+    if latest is not None:  # noqa: SIM102
+        if arguments.is_saved(upstream, record, latest):
             return
-    block = tl.program_id(0)
     # 64-bit only if `size` is, since dividing those is slow.
-    places = (block + size * 0) * BLOCK + tl.arange(0, BLOCK)
-    inside, is_whole = places < size, block < size // BLOCK
-    x = _load(prediction + places, inside, is_whole).to(REAL)
-    t = _load(target + places, inside, is_whole).to(REAL)
-
-    first, second = first_option, second_option
+    places = (tl.program_id(0) + size * 0) * BLOCK + tl.arange(0, BLOCK)
+    x, t = _load(prediction, places, size).to(REAL), _load(target, places, size).to(REAL)
+    option = None
     if parameter is not None:
-        first = _load_spread(parameter, parameter_run, parameter_length, places, inside).to(REAL)
-    elif first_option is not None:
-        first = from_bits(first_option, REAL)
-    if second_option is not None:
-        second = from_bits(second_option, REAL)
-    if OPTIONS == 0:
-        loss, slope = FORMULA(x, t)
-    elif OPTIONS == 1:
-        loss, slope = FORMULA(x, t, first)
-    else:
-        loss, slope = FORMULA(x, t, first, second)
-    if PROBABILITIES:
-        is_valid = (x >= 0) & (x <= 1) & (t >= 0) & (t <= 1)
-        loss, slope = (
-            tl.where(is_valid, loss, float("nan")),
-            tl.where(is_valid, slope, float("nan")),
-        )
+        option = _load_spread(parameter, places, size, parameter_run, parameter_length).to(REAL)
+    loss, derivative = PROGRAM(x, t, option, uniforms, REAL)
 
-    of_loss, of_slope = scales(upstream, divisor, fraction)
-    factor = of_slope.to(REAL)
-    slope = tl.where(of_slope == 0, 0.0, slope)
-    if weight is not None:
-        weights = _load_spread(weight, weight_run, weight_length, places, inside).to(REAL)
-        if divisor is not None:
-            # Weights are brought near 1, so that under a mean only their ratios have to fit.
-            lift, inverse = _power_of_two(of_loss * size)
-            weights *= lift.to(REAL)
-            of_loss, factor = of_loss * inverse, (of_slope * inverse).to(REAL)
-        loss, slope = (
-            tl.where(weights == 0, 0.0, loss) * weights,
-            tl.where(weights == 0, 0.0, slope),
+    actual, total = arguments.read_scaling(record, upstream, divisor, latest)
+    of_loss, of_gradient = arguments.scales(actual, total, fraction)
+    derivative = tl.where(of_gradient == 0, 0.0, derivative)
+    if weight is None:
+        factor = of_gradient.to(REAL)
+    else:
+        weights = _load_spread(weight, places, size, weight_run, weight_length)
+        # Weights are brought near 1, so that under a mean only their ratios have to fit.
+        lift, inverse = arguments.power_of_two(
+            tl.where(total == 1, 1.0, of_loss * size), weights.dtype
         )
-        factor = factor * weights
+        weights, of_loss = arguments.scaled(weights, lift, REAL), of_loss * inverse
+        loss, derivative = (
+            tl.where(weights == 0, 0.0, loss),
+            tl.where(weights == 0, 0.0, derivative),
+        )
+        factor = (of_gradient * inverse).to(REAL) * weights
+
     if gradient is not None:
-        slope *= factor
-        if expected is not None:
-            saved = _load(gradient + places, inside, is_whole)
-            slope = revised(slope, saved, rescaling(upstream, expected))
-        _store(gradient + places, slope, inside, is_whole)
+        derivative *= factor
+        if latest is not None:
+            saved, ratio = _load(gradient, places, size).to(REAL), actual / tl.load(record)
+            ratio = tl.full((1,), ratio.to(REAL), REAL)
+            derivative = REVISED(derivative, saved, ratio, None, REAL)[0]
+        _store(gradient, places, size, derivative)
     if losses is not None:
-        if REDUCED:
-            # Fractions cannot overflow.
-            mean = tl.sum(tl.where(inside, loss, 0.0) * (1 / BLOCK))
-            tl.store(losses + block, mean.to(tl.float64) * BLOCK * of_loss)
-        else:
-            _store(losses + places, loss, inside, is_whole)
+        _store(losses, places, size, loss if weight is None else loss * weights)
+    if value is not None:
+        # Dividing first keeps a total within its type if the mean is.
+        share = of_loss if REAL == tl.float64 else 1 / BLOCK  # noqa: SIM300
+        parts = loss * (share if weight is None else weights * share)
+        part = tl.sum(tl.where(places < size, parts, 0.0))
+        if REAL != tl.float64:  # noqa: SIM300
+            part = part.to(tl.float64) * (of_loss * BLOCK)
+        arguments.deliver(part, value, record, actual, total)

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 from losskit._expr.graph import REDUCTIONS, Expr, Level, Operand, apply, evaluate, rebuilt, walk
-from losskit._expr.lowering import FOR_KERNELS, lowered
+from losskit._expr.lowering import FOR_KERNELS, Rules, lowered
 from losskit._expr.program import Program
 from losskit._rows.reductions import IS_LABEL
 
@@ -50,23 +50,12 @@ class RowProgram(Program):
 
     @cached_property
     def kernel_outputs(self) -> Sequence[Operand]:
-        """`at_label` is left only on inputs, so that no sweep computes for the label alone."""
-        return lowered(self.outputs, {**FOR_KERNELS, "at_label": _picked_inputs})
+        return lowered(self.outputs, FOR_ROW_KERNELS)
 
     @cached_property
     def sweeps(self) -> tuple[Sweep, ...]:
-        """Each reduction comes as early as its terms allow. Writing takes one more pass."""
-        stages: dict[int, list[Expr]] = {}
-
-        def stage(node: Expr, *arguments: object) -> int:
-            ready = max((n for n in arguments if type(n) is int), default=0)
-            if node.op not in REDUCTIONS or is_lookup(node):
-                return ready
-            stages.setdefault(ready, []).append(node)
-            return ready + 1
-
-        evaluate(self.kernel_outputs, stage)
-        return tuple(sweep for _, nodes in sorted(stages.items()) for sweep in _sweeps_of(nodes))
+        """Writing takes one more pass."""
+        return sweeps_of(self.kernel_outputs)
 
     @property
     def reduction_count(self) -> int:
@@ -81,7 +70,26 @@ def is_lookup(node: Expr) -> bool:
     return node.op == "at_label" and getattr(node.args[0], "name", "") == CLASS_WEIGHT
 
 
-def _sweeps_of(nodes: list[Expr]) -> list[Sweep]:
+def stages_of(outputs: Sequence[Operand]) -> list[list[Expr]]:
+    """The reductions of a lowered graph. Each comes as early as its terms allow."""
+    stages: dict[int, list[Expr]] = {}
+
+    def stage(node: Expr, *arguments: object) -> int:
+        ready = max((n for n in arguments if type(n) is int), default=0)
+        if node.op not in REDUCTIONS or is_lookup(node):
+            return ready
+        stages.setdefault(ready, []).append(node)
+        return ready + 1
+
+    evaluate(outputs, stage)
+    return [nodes for _, nodes in sorted(stages.items())]
+
+
+def sweeps_of(outputs: Sequence[Operand]) -> tuple[Sweep, ...]:
+    return tuple(sweep for nodes in stages_of(outputs) for sweep in _by_merge(nodes))
+
+
+def _by_merge(nodes: list[Expr]) -> list[Sweep]:
     has_max = any(node.op == "max" for node in nodes)
     maxima = tuple(node for node in nodes if has_max and node.op != "sum")
     sums = tuple(node for node in nodes if not has_max or node.op == "sum")
@@ -98,3 +106,7 @@ def _picked_inputs(terms: Expr) -> Operand | None:
         elif node.op == "input":
             known[node] = apply("at_label", node)
     return evaluate([terms], rebuilt, known)[0]
+
+
+# `at_label` is left only on inputs, so that no sweep computes for the label alone.
+FOR_ROW_KERNELS: Rules = {**FOR_KERNELS, "at_label": _picked_inputs}

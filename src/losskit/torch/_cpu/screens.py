@@ -3,7 +3,7 @@
 import math
 from functools import cache
 
-from losskit._expr.graph import Level, leaf
+from losskit._expr.graph import Expr, Level, leaf
 from losskit._expr.program import Bound, Program, option
 from losskit.ops import clip, where
 
@@ -28,11 +28,17 @@ def disagreement(ratio: float, epsilon: float, tiny: float, largest: float) -> B
 
 @cache
 def _disagreement(epsilon: float, tiny: float, largest: float) -> Program:
-    recomputed, saved, ratio = _FIRST, _SECOND, option("ratio")
+    is_wrong = disagrees(_FIRST, _SECOND, option("ratio"), epsilon, tiny, largest)
+    return Program([where(is_wrong, 1.0, 0.0)])
+
+
+def disagrees(
+    recomputed: Expr, saved: Expr, ratio: Expr, epsilon: float, tiny: float, largest: float
+) -> Expr:
     # Either may have overflowed where the other did not.
     wanted, found = (clip(each, -largest, largest) for each in (saved * ratio, recomputed))
     allowed = 2 * epsilon * abs(wanted) + tiny * (1 + abs(ratio))
     is_far = (abs(found - wanted) > allowed) & (abs(saved) < math.inf)
     is_new_nan = (recomputed != recomputed) & (saved == saved)
     is_lost_nan = (recomputed == recomputed) & (saved != saved)
-    return Program([where(is_far | is_new_nan | is_lost_nan, 1.0, 0.0)])
+    return is_far | is_new_nan | is_lost_nan

@@ -1,119 +1,142 @@
-"""Cross-entropy on CUDA tensors, and the row kernels of the linear head."""
+"""The class losses on CUDA tensors, and the row kernels of the linear head."""
 
+from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import torch
+import triton.language as tl
 from torch import Tensor
 
-from losskit._cpu.classwise.plan import Program
-from losskit._gpu import classwise
-from losskit._gpu.tiles import programs_for, shape_for
-from losskit.torch._gpu import kernel
+from losskit._call import Call
+from losskit._expr.program import Bound
+from losskit._gpu import rows
+from losskit._gpu.arguments import as_number
+from losskit._gpu.classwise import classwise
+from losskit._gpu.tiles import Shape, shape_for
+from losskit._rows.program import RowProgram
+from losskit._types import Precision
+from losskit.torch._definitions import precision_of, program_for
+from losskit.torch._gpu.kernel import REAL, Kernel, Results, uniforms_of
+from losskit.torch._gpu.launch import Launcher
+from losskit.torch._gpu.revision import revision_function
 from losskit.torch._gpu.verification import Variant
-from losskit.torch._head.weights import balanced, for_a_mean, total_weight
 from losskit.torch._layout import ClassLayout
-from losskit.torch._loss import Loss, Tensors
+from losskit.torch._tensors import HALF_TYPES, Tensors
 
-# In one pass, each of a lane's steps may add a rounding error to its sum.
-_MOST_STEPS = 32
+# float32 holds class numbers up to this.
+_MOST_FLOAT32_CLASSES = 2**24
+# For a count that reads no class.
+_SAMPLES_ONLY = Shape(1024, 1, 1, False, "short", 4)
 
 
-class ClassKernel(kernel.Kernel):
-    _layout: ClassLayout
+@dataclass
+class _Rows:
+    """All that a launch takes besides tensors."""
 
-    def __init__(self, loss: Loss, tensors: Tensors, variant: Variant | None) -> None:
-        super().__init__(loss, tensors, ClassLayout(loss, tensors), variant)
+    dtype: torch.dtype
+    precision: Precision
+    # Samples, classes and the distance between a sample's classes.
+    counts: tuple[int, int, int]
+    shape: Shape
+    ignore_index: int | None
+    first_class: int
+    all_classes: int
 
     @property
-    def _parts(self) -> int:
-        return self._layout.samples
+    def programs(self) -> int:
+        return self.shape.programs(self.counts[0], self.counts[2])
 
-    def _total_weight(self, tensors: Tensors) -> tuple[Tensor | None, int]:
-        _, labels, weight, class_weight, _ = tensors
-        if not self._layout.is_labelled:
-            if weight is None:
-                return None, self._layout.samples
-            return for_a_mean(weight).sum(
-                dtype=torch.float64
-            ), self._layout.samples // weight.numel()
-        labels = labels.long()
-        if weight is None and class_weight is None:
-            return (labels != self.loss.ignore_index).sum(), 1
-        return total_weight(labels, weight, class_weight, self.loss.ignore_index), 1
-
-    def _launch(
+    def launcher(
         self,
-        input: Tensor,
-        operands: list[Any],
-        losses: Any,
-        gradient: Any,
-        scaling: kernel.Scaling,
-    ) -> None:
-        target, *weights = operands
-        labels, probabilities = (target, None) if self._layout.is_labelled else (None, target)
-        if weights[1] is not None:
-            if weights[0] is None:
-                shape = [self._layout.sample_shape[axis] for axis in self._layout.sample_order]
-                weights[0] = input.new_ones(shape, dtype=torch.float64)
-            weights = [*balanced(self.loss, labels, weights[0].double(), weights[1])]
-        arrays = input, labels, probabilities, *weights, losses, gradient
-        settings = self._options, self._real
-        _cross_entropy(self.loss, settings, arrays, scaling, self._layout.counts, None)
+        bound: Bound[RowProgram] | None,
+        count: Bound[RowProgram] | None = None,
+        *,
+        phase: int | None = None,
+        repeats: int = 1,
+        revises: bool = False,
+    ) -> Launcher:
+        shape, real = self.shape, REAL[self.precision]
+        is_quick = self.dtype in HALF_TYPES and self.precision is np.float32
+        fixed = (
+            as_number(1 / repeats, np.float64),
+            *(each and uniforms_of(each, self.precision) for each in (bound, count)),
+            *(*self.counts, self.first_class, self.all_classes, self.ignore_index),
+            bound and rows.row_function(bound.program, shape.extent, is_quick, phase),
+            count and rows.count_function(count.program, shape.extent),
+            revision_function(self.dtype) if revises else None,
+            *(real, tl.float64 if shape.extent.startswith("long") else real),
+            *(shape.rows, shape.lanes, shape.width, shape.is_across),
+            shape.extent.endswith("ragged"),
+        )
+        return Launcher(classwise, self.programs, fixed, num_warps=shape.warps)
+
+
+def _largest(program: RowProgram, class_weight: Tensor | None) -> Tensor | None:
+    if class_weight is None or not rows.weighs_every_class(program):
+        return None
+    return class_weight.double().nan_to_num(0, 0, 0).abs().max()
+
+
+class ClassKernel(Kernel):
+    def __init__(self, call: Call, tensors: Tensors, variant: Variant | None) -> None:
+        super().__init__(call, tensors, layout := ClassLayout(call, tensors), variant)
+        (samples, classes, inner), dtype = layout.counts, tensors[0].dtype
+        shape = shape_for(classes, inner, dtype.itemsize)
+        self._rows = _Rows(
+            dtype, self._precision, layout.counts, shape, call.ignore_index, 0, classes
+        )
+        self._programs = self._rows.programs
+        self._count: Any = None
+        if self._divisor_source in ("weights", "counts"):
+            self._count = program_for(call, *tensors[:2], "count")
+            self._counted = self._rows
+            if not rows.counts_classes(self._count.program):
+                self._counted = replace(self._rows, counts=(samples, 1, 1), shape=_SAMPLES_ONLY)
+            self._counter = self._counted.launcher(None, self._count)
+            # A lone program finds the divisor itself, and takes this only for its type.
+            self._no_divisor = tensors[0].new_empty((), dtype=torch.float64)
+
+    def _operands(self, tensors: Tensors) -> list[Any]:
+        input, target, weight, class_weight = super()._operands(tensors)
+        targets = (None, target) if self._layout.is_labelled else (target, None)
+        return [input, *targets, weight, class_weight, _largest(self._bound.program, class_weight)]
+
+    def _total_weight(self, tensors: Tensors, operands: list[Any]) -> Tensor:
+        if self._programs == 1:
+            return self._no_divisor
+        parts = self._no_divisor.new_empty(self._counted.programs)
+        with self._guard:
+            self._counter((*operands, *Results(parts)))
+        return parts if len(parts) == 1 else parts.sum()
+
+    def _launcher(self, results: Results) -> Launcher:
+        revises = results.latest is not None
+        count = None if revises else self._count
+        return self._rows.launcher(self._bound, count, repeats=self._repeats, revises=revises)
 
 
 def run_rows(
-    program: Program,
-    loss: Loss,
+    bound: Bound[RowProgram],
+    call: Call,
     logits: Tensor,
     targets: tuple[Tensor, Any, Any],
     outputs: tuple[Tensor, Tensor | None],
     place: tuple[int, int, int] | None,
 ) -> None:
-    """As `_cpu/rows.py`, without the report of the label's slope."""
+    """As `run` in `_cpu/rows.py`."""
     (tokens, classes), (labels, weights, class_weight) = logits.shape, targets
-    options, real = settings = kernel.settings_of(loss, logits, labels)
     if not tokens:
         return
-    if program == "head":
-        class_weight = None if class_weight is None else class_weight.contiguous()
-        arrays = logits, labels, None, weights, class_weight, *outputs
-        scaling = kernel.Scaling(None, None, 1)
-        _cross_entropy(loss, settings, arrays, scaling, (tokens, classes, 1), place)
-        return
     first_class, all_classes, phase = place or (0, classes, None)
-    shape = shape_for(classes, 1, logits.itemsize)
-    kernel.launch(
-        classwise.statistics,
-        programs_for(shape, tokens, 1),
-        *(logits, labels, outputs[0], tokens, classes, first_class, all_classes, options[2]),
-        **{"PHASE": phase, "REAL": real, "ROWS": shape.ROWS, "LANES": shape.LANES},
-        num_warps=shape.num_warps,
+    precision = precision_of(call, logits.dtype, labels.dtype)
+    job = _Rows(
+        logits.dtype,
+        np.float64 if all_classes > _MOST_FLOAT32_CLASSES else precision,
+        (tokens, classes, 1),
+        shape_for(classes, 1, logits.itemsize),
+        *(call.ignore_index, first_class, all_classes),
     )
-
-
-def _cross_entropy(
-    loss: Loss,
-    settings: tuple[list[int | None], Any],
-    arrays: tuple[Any, ...],
-    scaling: kernel.Scaling,
-    counts: tuple[int, int, int],
-    place: tuple[int, int, int] | None,
-) -> None:
-    (options, real), (samples, classes, inner) = settings, counts
-    first_class, all_classes, phase = place or (0, classes, None)
-    shape = shape_for(classes, inner, arrays[0].itemsize)
-    is_plain = arrays[1] is not None and not loss.label_smoothing and loss.softcap is None
-    is_one_pass = is_plain and place is None and classes <= _MOST_STEPS * shape.LANES
-    kernel.launch(
-        classwise.cross_entropy,
-        programs_for(shape, samples, inner),
-        *arrays,
-        *scaling.arguments(),
-        *(*counts, first_class, all_classes, loss.ignore_index, *options),
-        PHASE=phase,
-        ONE_PASS=is_one_pass,
-        REAL=real,
-        # With more registers, too few warps would be left to hide the loads' delay.
-        maxnreg=64 if is_one_pass and shape.ROWS == 1 and real.is_fp32() else None,
-        **shape._asdict(),
-    )
+    class_weight = None if class_weight is None else class_weight.contiguous()
+    operands = logits, None, labels, weights, class_weight, _largest(bound.program, class_weight)
+    job.launcher(bound, phase=phase)((*operands, *Results(*outputs)))

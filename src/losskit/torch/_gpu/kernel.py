@@ -9,131 +9,155 @@ import triton.language as tl
 from torch import Tensor
 
 from losskit import _checks
-from losskit._gpu.arguments import as_bits
+from losskit._call import Call
+from losskit._expr.program import Bound, Program
+from losskit._gpu.arguments import FIRST_PART, Number, as_number
+from losskit._types import Precision
 from losskit.torch import _context, _rules
-from losskit.torch._formulas import precision_of
+from losskit.torch._definitions import precision_of, program_for
+from losskit.torch._gpu.launch import Launcher
 from losskit.torch._gpu.verification import Variant, guarded
 from losskit.torch._head.weights import for_a_mean
 from losskit.torch._layout import Layout, beside
-from losskit.torch._loss import Loss, Tensors
+from losskit.torch._tensors import Tensors
+
+REAL = {np.float32: tl.float32, np.float64: tl.float64}
 
 # By device and loss. They are never freed, since a CUDA graph may hold their addresses.
 _latest_upstream: dict[tuple[torch.device, str], Tensor] = {}
 
 
-class Scaling(NamedTuple):
-    """The loss is divided by `divisor` and `repeats`, and its gradient multiplied by `upstream`."""
+class Results(NamedTuple):
+    """The kernels' arguments of these names."""
 
-    upstream: Tensor | None
-    divisor: Tensor | None
-    repeats: int
-    # The `upstream` for which the gradient was saved. If it is the same, the kernel does nothing.
-    # Otherwise it revises the saved gradient, and stores `upstream` in `latest`.
-    expected: Tensor | None = None
+    losses: Tensor | None = None
+    gradient: Tensor | None = None
+    value: Tensor | None = None
+    record: Tensor | None = None
+    upstream: Tensor | None = None
+    divisor: Tensor | None = None
     latest: Tensor | None = None
-
-    def arguments(self) -> tuple[Any, ...]:
-        """Most GPUs are slow to divide in float64."""
-        return self.upstream, self.expected, self.latest, self.divisor, as_bits(1 / self.repeats)
 
 
 class SavedGradient(NamedTuple):
     gradient: Tensor
-    expected: Tensor
-    scaling: Scaling
+    record: Tensor
+
+    @property
+    def expected(self) -> Tensor:
+        """The `grad_output` for which it was written."""
+        return self.record[0]
 
 
-def launch(kernel: Any, programs: int, *arguments: Any, **constants: Any) -> None:
-    with torch.cuda.device(arguments[0].device):
-        kernel[(programs,)](*arguments, **constants, enable_fp_fusion=True)
-
-
-def settings_of(loss: Loss, input: Tensor, target: Tensor) -> tuple[list[int | None], Any]:
-    """The options as kernels take them, and the type to compute in."""
-    is_wide = precision_of(loss, input.dtype, target.dtype) is np.float64
-    return [*map(as_bits, _rules.kernel_options(loss)[0])], tl.float64 if is_wide else tl.float32
+def uniforms_of(bound: Bound[Program], precision: Precision) -> tuple[Number, ...] | None:
+    return tuple(as_number(uniform, precision) for uniform in bound.uniforms) or None
 
 
 class Kernel(ABC):
     is_on_device = True
+    _programs: int
+    # A factor of a mean's divisor that the host knows.
+    _repeats: int = 1
 
     def __init__(
-        self, loss: Loss, tensors: Tensors, layout: Layout, variant: Variant | None
+        self, call: Call, tensors: Tensors, layout: Layout, variant: Variant | None
     ) -> None:
-        self.loss, self._layout, self._variant = loss, layout, variant
+        input, target, weight, _, normalizer = tensors
+        self.call, self._layout, self._guard = call, layout, guarded(variant)
         self.reads_inference = any(t is not None and t.is_inference() for t in tensors)
-        self._options, self._real = settings_of(loss, *tensors[:2])
-        self._slot = layout.device, loss.name
+        self._bound: Bound[Any] = program_for(call, input, target)
+        self._precision = precision_of(call, input.dtype, target.dtype)
+        self._slot = layout.device, call.definition.key
+        self._divisor_source = None
+        if call.reduction == "mean" and normalizer is None:
+            self._divisor_source = call.divisor_source(weight is not None, layout.is_labelled)
+        if self._divisor_source == "samples":
+            self._repeats = layout.samples
+        self._is_direct = all(
+            view is None or (view.is_contiguous() and view.data_ptr() == given.data_ptr())
+            for view, given in zip(self._views(*tensors[1:4]), tensors[1:4], strict=True)
+        )
+        self._launchers: dict[object, Launcher] = {}
 
     def expected(self) -> Tensor | None:
-        """A copy of the latest `grad_output`, since that may change before the backward pass."""
+        """The latest `grad_output`."""
         if not self._layout.is_dense:
             return None
         if (latest := _latest_upstream.get(self._slot)) is None:
-            latest = torch.ones((), dtype=torch.float32, device=self._layout.device)
+            with torch.inference_mode(False):
+                latest = torch.ones((), dtype=torch.float64, device=self._layout.device)
             if not _context.is_capturing(latest):
                 _latest_upstream[self._slot] = latest
-        return latest.clone()
+        # Another stream could change it between two programs.
+        return latest if self._programs == 1 else latest.clone()
 
     def run(self, tensors: Tensors, expected: Tensor | None) -> tuple[Tensor, SavedGradient | None]:
         """The loss, and its gradient for an expected `grad_output` unless that is None."""
-        scaling = Scaling(expected, *self._divisors(tensors))
-        gradient = None if expected is None else torch.empty_like(tensors[0])
-        if self.loss.reduction == "none":
-            self._run(tensors, losses := self._layout.new_losses(), gradient, scaling)
+        input, operands = tensors[0], self._operands(tensors)
+        if self.call.reduction == "none":
+            self._launch("losses", operands, Results(losses := self._layout.new_losses()))
             return self._layout.delivered(losses), None
-        parts = tensors[0].new_empty(self._parts, dtype=torch.float64)
-        self._run(tensors, parts, gradient, scaling)
-        value = parts.sum().to(self._layout.loss_dtype)
-        if gradient is None or expected is None:
-            return value, None
-        return value, SavedGradient(gradient, expected, scaling)
+        gradient = None if expected is None else torch.empty_like(input)
+        value = input.new_empty((), dtype=self._layout.loss_dtype)
+        record = input.new_empty(FIRST_PART.value + self._programs, dtype=torch.float64)
+        results = Results(None, gradient, value, record, expected, self._divisor(tensors, operands))
+        self._launch("value" if gradient is None else "both", operands, results)
+        if self._programs > 1:
+            value = record[FIRST_PART.value :].sum().to(value.dtype)
+        return value, None if gradient is None else SavedGradient(gradient, record)
 
     def revised(
         self, tensors: Tensors, saved: SavedGradient, upstream: Tensor, remember: bool = True
     ) -> Tensor:
         """The saved gradient, written again if `upstream` was not expected."""
-        upstream = beside(saved.gradient, upstream)
+        gradient, record = saved
+        upstream = beside(gradient, upstream)
         if not remember or (latest := _latest_upstream.get(self._slot)) is None:
-            latest = torch.empty_like(saved.expected)
-        scaling = saved.scaling._replace(upstream=upstream, expected=saved.expected, latest=latest)
-        self._run(tensors, None, saved.gradient, scaling)
-        return saved.gradient
-
-    def gradient(self, tensors: Tensors, upstream: Tensor) -> Tensor:
-        gradient = torch.empty_like(tensors[0])
-        scaling = Scaling(beside(gradient, upstream), *self._divisors(tensors))
-        self._run(tensors, None, gradient, scaling)
+            latest = record.new_empty(())
+        results = Results(None, gradient, None, record, upstream, None, latest)
+        self._launch(("revised", upstream.dtype), self._operands(tensors), results)
         return gradient
 
-    def _divisors(self, tensors: Tensors) -> tuple[Tensor | None, int]:
-        _rules.refuse_freed(tensors)
-        if (normalizer := tensors[4]) is None:
-            return self._total_weight(tensors) if self.loss.reduction == "mean" else (None, 1)
-        if not normalizer.is_cpu:
-            return for_a_mean(normalizer), 1
-        with _rules.raising():
-            _checks.number("normalizer", normalizer.item())
-        return beside(tensors[0], normalizer), 1
+    def gradient(self, tensors: Tensors, upstream: Tensor) -> Tensor:
+        gradient, operands = torch.empty_like(tensors[0]), self._operands(tensors)
+        upstream, divisor = beside(gradient, upstream), self._divisor(tensors, operands)
+        results = Results(gradient=gradient, upstream=upstream, divisor=divisor)
+        self._launch(("gradient", upstream.dtype), operands, results)
+        return gradient
 
-    def _run(self, tensors: Tensors, losses: Any, gradient: Any, scaling: Scaling) -> None:
-        input, views = tensors[0], self._layout.views(*tensors[1:4])
+    def _operands(self, tensors: Tensors) -> list[Any]:
+        """The input, target, weight and parameter, in dense memory."""
+        _rules.refuse_freed(tensors)
+        input, *others = tensors[:4]
         if not self._layout.is_dense:
             input = torch.empty_like(input).copy_(input)
-        operands = [None if view is None else view.contiguous() for view in views]
-        with guarded(self._variant):
-            self._launch(input, operands, losses, gradient, scaling)
+        if not self._is_direct:
+            others = [None if view is None else view.contiguous() for view in self._views(*others)]
+        return [input, *others]
 
-    @property
-    @abstractmethod
-    def _parts(self) -> int:
-        """How many numbers the kernel leaves of a reduced loss."""
+    def _views(self, target: Tensor, weight: Any, parameter: Any) -> list[Any]:
+        return self._layout.views(target, weight, parameter)
+
+    def _divisor(self, tensors: Tensors, operands: list[Any]) -> Tensor | None:
+        if (normalizer := tensors[4]) is None:
+            is_known = self._divisor_source in (None, "samples")
+            return None if is_known else self._total_weight(tensors, operands)
+        if not normalizer.is_cpu:
+            return for_a_mean(normalizer.double())
+        with _rules.raising():
+            _checks.number("normalizer", normalizer.item())
+        return beside(tensors[0], normalizer)
+
+    def _launch(self, purpose: object, operands: list[Any], results: Results) -> None:
+        """Launches for one `purpose` have tensors of the same types, and lack the same ones."""
+        with self._guard:
+            if (launcher := self._launchers.get(purpose)) is None:
+                launcher = self._launchers[purpose] = self._launcher(results)
+            launcher((*operands, *results))
 
     @abstractmethod
-    def _total_weight(self, tensors: Tensors) -> tuple[Tensor | None, int]:
-        """Two factors of what a mean divides by."""
+    def _total_weight(self, tensors: Tensors, operands: list[Any]) -> Tensor:
+        """What a mean divides by, besides `_repeats`."""
 
     @abstractmethod
-    def _launch(
-        self, input: Tensor, operands: list[Any], losses: Any, gradient: Any, scaling: Scaling
-    ) -> None: ...
+    def _launcher(self, results: Results) -> Launcher: ...

@@ -3,71 +3,63 @@
 import math
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from losskit._gpu.formulas import for_triton
-from losskit._gpu.pointwise import BLOCK, WARPS, pointwise
-from losskit.torch._formulas import FORMULAS
-from losskit.torch._gpu import kernel
+from losskit._call import Call
+from losskit._gpu.arguments import as_number
+from losskit._gpu.pointwise import BLOCK, WARPS, pointwise, pointwise_function
+from losskit.torch._gpu.kernel import REAL, Kernel, Results, uniforms_of
+from losskit.torch._gpu.launch import Launcher
+from losskit.torch._gpu.revision import revision_function
 from losskit.torch._gpu.verification import Variant
 from losskit.torch._layout import Layout
-from losskit.torch._loss import Loss, Tensors, mean_is_weighted
+from losskit.torch._tensors import Tensors
 
 
-class PointwiseKernel(kernel.Kernel):
-    def __init__(self, loss: Loss, tensors: Tensors, variant: Variant | None) -> None:
-        super().__init__(loss, tensors, Layout(loss, tensors), variant)
-        formula = FORMULAS[loss.name]
-        self._constants = {
-            "FORMULA": for_triton(formula.evaluate),
-            "OPTIONS": len(self._options),
-            "PROBABILITIES": formula.prediction_is_probability,
-            "REDUCED": loss.reduction != "none",
-            "REAL": self._real,
-            "BLOCK": BLOCK,
-            "num_warps": WARPS,
-        }
+class PointwiseKernel(Kernel):
+    def __init__(self, call: Call, tensors: Tensors, variant: Variant | None) -> None:
+        super().__init__(call, tensors, layout := Layout(call, tensors), variant)
+        self._programs = -(-layout.samples // BLOCK)
+        if self._divisor_source == "weights":
+            self._repeats = layout.samples // tensors[2].numel()
+        target, *spread = self._views(*tensors[1:4])
+        self._walks = [number for values in spread for number in _walk(values, target.shape)]
 
-    @property
-    def _parts(self) -> int:
-        return -(-self._layout.samples // BLOCK)
+    def _views(self, target: Tensor, weight: Any, parameter: Any) -> list[Any]:
+        target, *spread = super()._views(target, weight, parameter)
+        return [target, *(None if t is None else _without_gaps(t, target.shape) for t in spread)]
 
-    def _total_weight(self, tensors: Tensors) -> tuple[Tensor | None, int]:
-        weight, samples = tensors[2], self._layout.samples
-        if weight is None or not mean_is_weighted(self.loss):
-            return None, samples
-        return weight.sum(dtype=torch.float64), samples // weight.numel()
+    def _total_weight(self, tensors: Tensors, operands: list[Any]) -> Tensor:
+        total: Tensor = tensors[2].sum(dtype=torch.float64)
+        return total
 
-    def _launch(
-        self,
-        input: Tensor,
-        operands: list[Any],
-        losses: Any,
-        gradient: Any,
-        scaling: kernel.Scaling,
-    ) -> None:
-        target = operands[0]
-        (weight, *weight_walk), (parameter, *parameter_walk) = (
-            _spread(values, target.shape) for values in operands[1:]
+    def _launcher(self, results: Results) -> Launcher:
+        fixed = (
+            as_number(1 / self._repeats, np.float64),
+            uniforms_of(self._bound, self._precision),
+            *(self._layout.samples, *self._walks),
+            pointwise_function(self._bound.program),
+            revision_function(results.gradient.dtype) if results.latest is not None else None,  # type: ignore[union-attr]
+            *(REAL[self._precision], BLOCK),
         )
-        kernel.launch(
-            pointwise,
-            self._parts,
-            *(input, target, weight, parameter, losses, gradient),
-            *scaling.arguments(),
-            *(self._layout.samples, *weight_walk, *parameter_walk),
-            *(*self._options, None, None)[:2],
-            **self._constants,
-        )
+        return Launcher(pointwise, self._programs, fixed, num_warps=WARPS)
 
 
-def _spread(values: Tensor | None, shape: torch.Size) -> tuple[Any, int | None, int | None]:
-    """The values, and the run and length with which the kernel broadcasts them to `shape`."""
-    if values is None or values.shape == shape:
-        return values, None, None
+def _own_axes(values: Tensor) -> tuple[int, int]:
     axes = [axis for axis, length in enumerate(values.shape) if length > 1]
-    first, stop = (axes[0], axes[-1] + 1) if axes else (0, 0)
-    # Only an axis that lies between two of the values' own has to be written out.
-    values = values.expand(*values.shape[:first], *shape[first:stop], *values.shape[stop:])
-    return values.contiguous(), math.prod(shape[stop:]), values.numel()
+    return (axes[0], axes[-1] + 1) if axes else (0, 0)
+
+
+def _without_gaps(values: Tensor, shape: torch.Size) -> Tensor:
+    """Only an axis that lies between two of the values' own has to be written out."""
+    first, stop = _own_axes(values)
+    return values.expand(*values.shape[:first], *shape[first:stop], *values.shape[stop:])
+
+
+def _walk(values: Tensor | None, shape: torch.Size) -> tuple[int | None, int | None]:
+    """The run and the length with which the kernel broadcasts `values` to `shape`."""
+    if values is None or values.shape == shape:
+        return None, None
+    return math.prod(shape[_own_axes(values)[1] :]), values.numel()

@@ -5,8 +5,7 @@ of call.
 """
 
 import warnings
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from typing import NamedTuple, TypeAlias
 
 import torch
@@ -29,35 +28,42 @@ class Variant(NamedTuple):
     details: tuple[object, ...]
 
 
-_is_sound: dict[Variant, bool] = {}
+_passed: set[Variant] = set()
+_failed: set[Variant] = set()
 
 
 def is_sound(variant: Variant, like: Tensor, compare: Callable[[], Comparisons]) -> bool:
     """The first call runs `compare`. That waits for the device, so never during graph capture."""
-    if variant not in _is_sound and not _context.is_capturing(like):
+    if variant not in _passed and not _context.is_capturing(like):
         try:
             with guarded(variant), torch.no_grad():
                 for found, exact in compare():
                     _assert_close(found, exact)
         except _rules.NeedsFallback:
             return False
-        _is_sound[variant] = True
-    return _is_sound.get(variant, False)
+        _passed.add(variant)
+    return variant in _passed and variant not in _failed
 
 
-@contextmanager
-def guarded(variant: Variant | None) -> Iterator[None]:
-    """Turn a kernel's failure into one warning, and `NeedsFallback` from then on."""
-    if variant is not None and _is_sound.get(variant) is False:
-        raise _rules.NeedsFallback(f"the kernel for {variant.name} has failed")
-    try:
-        yield
-    except (torch.OutOfMemoryError, _rules.InputError):
-        raise
-    except Exception as error:
-        if variant is None:
-            raise
-        _is_sound[variant] = False
+class guarded:
+    """Turn a kernel's failure into one warning, and `NeedsFallback` from then on.
+
+    A class, since a generator would take a microsecond of each launch.
+    """
+
+    def __init__(self, variant: Variant | None) -> None:
+        self._variant = variant
+
+    def __enter__(self) -> None:
+        if _failed and (variant := self._variant) in _failed:
+            raise _rules.NeedsFallback(f"the kernel for {variant.name} has failed")
+
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        if not isinstance(error, Exception) or (variant := self._variant) is None:
+            return
+        if isinstance(error, torch.OutOfMemoryError | _rules.InputError):
+            return
+        _failed.add(variant)
         warnings.warn(
             f"the Triton kernel for {variant.name} fails on {variant.device}, so losskit uses "
             f"PyTorch's operators for it. {type(error).__name__}: {error}",
