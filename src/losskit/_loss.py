@@ -178,15 +178,28 @@ def _bare(annotation: object) -> object:
 
 
 def pointwise_loss(
-    prediction: Domain = NUMBERS, target: Domain = NUMBERS, output: Output | None = "linear"
+    prediction: Domain = NUMBERS,
+    target: Domain = NUMBERS,
+    output: Output | None = "linear",
+    *,
+    short_name: str = "",
+    measure: str = "",
 ) -> Callable[[_Formula[_Options]], Loss[_Options]]:
-    return lambda formula: Loss(PointwiseLoss(formula, prediction, target, output))
+    return lambda formula: Loss(
+        PointwiseLoss(formula, prediction, target, output, short_name=short_name, measure=measure)
+    )
 
 
 def class_loss(
-    prediction: Domain = NUMBERS, target: Domain = NUMBERS, output: Output | None = "softmax"
+    prediction: Domain = NUMBERS,
+    target: Domain = NUMBERS,
+    output: Output | None = "softmax",
+    *,
+    short_name: str = "",
 ) -> Callable[[_Formula[_Options]], Loss[_Options]]:
-    return lambda formula: Loss(ClassLoss(formula, prediction, target, output))
+    return lambda formula: Loss(
+        ClassLoss(formula, prediction, target, output, short_name=short_name)
+    )
 
 
 def custom_loss(formula: _Formula[_Options]) -> Loss[_Options]:

@@ -1,6 +1,7 @@
 """What all losses have in common: a formula, its options, its domains and its conventions."""
 
 import inspect
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -49,12 +50,18 @@ class Definition(ABC):
     is_drop_in: bool = False
     checks_target: bool = True
     mean_is_weighted: bool = True
+    # For `--loss` and `loss=`. By default the name, without endings such as "_loss".
+    short_name: str = ""
+    # The figure that `train` judges this loss's models by, where the RMSE would mislead. A
+    # "deviance" is twice the loss, and any other figure the loss itself.
+    measure: str = ""
 
     has_classes: ClassVar[bool]
     is_custom: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         self.name = self.name or self.formula.__name__
+        self.short_name = self.short_name or re.sub("(_loss)?(_with_.*)?$", "", self.name)
         self.keywords = keywords_of([*inspect.signature(self.formula).parameters.values()][2:])
         self.options = tuple(k for k in self.keywords.values() if k.name not in _LAYOUT_KEYWORDS)
         self.defaults = Arguments(tuple(keyword.default for keyword in self.options))

@@ -33,6 +33,8 @@ class Rule(NamedTuple):
     array_range: tuple[float, float] | None = None
     # A larger value would magnify float32's rounding past the accuracy bounds.
     largest_in_float32: float = math.inf
+    # Whether it has to be scaled along with the targets.
+    has_target_unit: bool = False
 
 
 def _flag(name: str, value: object) -> bool:
@@ -65,6 +67,7 @@ Fraction: TypeAlias = Annotated[float, Rule(fraction)]
 OptionalFraction: TypeAlias = Annotated[float | None, Rule(fraction)]
 NonNegative: TypeAlias = Annotated[float, Rule(_checks.number)]
 Positive: TypeAlias = Annotated[float, Rule(_checks.positive)]
+Distance: TypeAlias = Annotated[float, Rule(_checks.positive, has_target_unit=True)]
 # A power multiplies its base's relative error by the exponent.
 Exponent: TypeAlias = Annotated[float, Rule(_checks.number, largest_in_float32=16)]
 # A number, or an array that broadcasts against the prediction.

@@ -8,7 +8,7 @@ from losskit._rows.softmax import Softmax
 from losskit.ops import where
 
 
-@class_loss(target=DISTRIBUTIONS)
+@class_loss(target=DISTRIBUTIONS, short_name="mse")
 def brier(prediction: Expr, target: Expr, *, axis: Axis = -1) -> RowLoss:
     """The squared error of softmax(prediction), summed over the classes: a classifier's "mse".
 

@@ -1,11 +1,11 @@
-from losskit._definition.options import Positive
+from losskit._definition.options import Distance
 from losskit._expr.graph import Expr
 from losskit._loss import pointwise_loss
 from losskit.ops import clip, where
 
 
 @pointwise_loss()
-def huber(prediction: Expr, target: Expr, *, delta: Positive = 1.0) -> tuple[Expr, Expr]:
+def huber(prediction: Expr, target: Expr, *, delta: Distance = 1.0) -> tuple[Expr, Expr]:
     """Huber's loss: error^2 / 2 within `delta` of the target, delta (|error| - delta / 2) beyond.
 
     >>> huber([0.5, 10.0], [0.0, 0.0], reduction="none")

@@ -4,7 +4,7 @@ from losskit._loss import pointwise_loss
 from losskit.ops import sigmoid
 
 
-@pointwise_loss(target=YES_OR_NO, output="sigmoid")
+@pointwise_loss(target=YES_OR_NO, output="sigmoid", short_name="mse")
 def sigmoid_mse(prediction: Expr, target: Expr) -> Expr:
     """(sigmoid(prediction) - target)^2: a yes-or-no classifier's "mse".
 
