@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pytest
+import reference
 
 import losskit as lk
 
@@ -79,3 +80,25 @@ WITH_OPTIONS = [
 each_loss = pytest.mark.parametrize("loss", PLAIN, ids=str)
 each_loss_and_option = pytest.mark.parametrize("loss", PLAIN + WITH_OPTIONS, ids=str)
 each_precision = pytest.mark.parametrize("dtype", ["float32", "float64"])
+
+
+def hard_inputs(loss, dtype):
+    """Ordinary samples, confident ones, and the logits of 0 with which training starts."""
+    spread = {"float32": 25, "float64": 150}[dtype] / (2 if loss.takes_probabilities else 1)
+    parts = [loss.inputs(n, dtype, size, n) for n, size in ((6, 2), (8, spread), (2, 0))]
+    if loss.name in ("mae", "quantile_loss", "hinge_loss"):
+        parts.pop()
+    return [np.concatenate(arrays) for arrays in zip(*parts, strict=True)]
+
+
+def check_hessian(loss, dtype, hessians):
+    """Each of `hessians` takes a prediction and a target, and gives the diagonal."""
+    prediction, target = hard_inputs(loss, dtype)
+    shares = np.eye(CLASSES)[target] if target.ndim < prediction.ndim else target
+    _, gradient, expected = reference.derivatives(loss.name, prediction, shares, loss.options)
+    # Where the Hessian's terms have both signs, the bound is relative to the gradient too.
+    has_both_signs = "focal" in loss.name or loss.options.keys() & {"softcap", "z_loss", "beta"}
+    scale = np.abs(gradient) if has_both_signs else 0.0
+    bound = reference.BOUND[dtype] * (10 if "softcap" in loss.options else 1)
+    for hessian in hessians:
+        reference.assert_within(hessian(prediction, target), expected, bound, scale)

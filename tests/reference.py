@@ -40,6 +40,19 @@ def focal_loss_with_logits(x, t, gamma=2, alpha=None):
     return balance * (1 - p * t - (1 - p) * (1 - t)) ** gamma * binary_cross_entropy(p, t)
 
 
+def sigmoid_mse(x, t):
+    return (1 / (1 + mp.exp(-x)) - t) ** 2
+
+
+def bounded_binary_cross_entropy(p, t):
+    return -t * max(mp.log(p), -100) - (1 - t) * max(mp.log(1 - p), -100)
+
+
+def brier(row, shares):
+    total = sum(map(mp.exp, row))
+    return sum((mp.exp(x) / total - t) ** 2 for x, t in zip(row, shares, strict=True))
+
+
 def cross_entropy(row, shares, class_weight=None, label_smoothing=0, z_loss=0, softcap=None):
     weights = [1] * len(row) if class_weight is None else class_weight
     if softcap is not None:
@@ -60,7 +73,14 @@ def exact(numbers):
 
 
 def losses_and_gradient(name, prediction, target, options):
-    """For vectors of pointwise inputs, or for matrices with one sample's classes in each row."""
+    return derivatives(name, prediction, target, options)[:2]
+
+
+def derivatives(name, prediction, target, options):
+    """The losses, the gradient and the Hessian's diagonal.
+
+    For vectors of pointwise inputs, or for matrices with one sample's classes in each row.
+    """
     options = {k: exact(v) if np.ndim(v) else mp.mpf(v) for k, v in options.items()}
     formula = globals()[name]
 
@@ -68,7 +88,7 @@ def losses_and_gradient(name, prediction, target, options):
         arguments = (row, shares) if prediction.ndim == 2 else (*row, *shares)
         return formula(*arguments, **options)
 
-    losses, gradient = [], []
+    losses, gradient, hessian = [], [], []
     for row, shares in zip(prediction, target, strict=True):
         row, shares = exact(np.atleast_1d(row)), exact(np.atleast_1d(shares))
         losses.append(loss(row, shares))
@@ -76,7 +96,10 @@ def losses_and_gradient(name, prediction, target, options):
             step = STEP * (min(abs(x), 1) or 1)
             up, down = (loss([*row[:n], x + h, *row[n + 1 :]], shares) for h in (step, -step))
             gradient.append((up - down) / (2 * step))
-    return np.array(losses, float), np.array(gradient, float).reshape(prediction.shape)
+            hessian.append((up - 2 * losses[-1] + down) / step**2)
+    return np.array(losses, float), *np.array([gradient, hessian], float).reshape(
+        2, *prediction.shape
+    )
 
 
 def assert_within(actual, expected, bound, scale=0.0):

@@ -10,7 +10,6 @@ from losskit._arrays.interpreter import Interpreter
 from losskit._arrays.namespace import Namespace, Values
 from losskit._call import Call
 from losskit._definition.base import Wanted
-from losskit._definition.classwise import ClassLoss
 from losskit._expr.program import Bound
 from losskit._types import Precision
 
@@ -37,10 +36,10 @@ class Evaluation:
         self._inputs = {"prediction": ns.to_float(prediction, precision)}
         self._rows, self._is_refused, self._is_ignored = None, False, False
         if self._axis is not None:
-            classes, epsilons = int(shape[self._axis]), map(ns.epsilon, (prediction, target))
-            self._rows = ClassLoss.rows(classes, target.shape != shape, *epsilons)
+            epsilons = map(ns.epsilon, (prediction, target))
+            self._rows = mean.rows_for(call, shape[self._axis], target.shape != shape, *epsilons)
         if self._rows is not None and self._rows.is_labelled:
-            labels = mean.read_labels(ns, call, self._per_sample(target), self._rows.classes)
+            labels = mean.read_labels(ns, call, self._per_sample(target), shape[call.axis])
             self._inputs["labels"], self._is_refused, self._is_ignored = labels
         else:
             self._inputs["target"] = ns.to_float(target, precision)
@@ -107,7 +106,7 @@ class Evaluation:
         return Interpreter(self._ns, bound, inputs, inputs["prediction"], self._axis)
 
     def _refused(self, run: Interpreter) -> Values:
-        return run(run.outputs[-2]) | self._is_refused
+        return mean.either(run(run.outputs[-2]), self._is_refused)
 
     def _losses(self, inputs: dict[str, Values]) -> Values:
         run = self._interpreter(inputs)
@@ -122,11 +121,11 @@ class Evaluation:
         is_weightless = False if self._weight is None else self._weight == 0
         constant = {name: ns.stop_gradient(values) for name, values in self._inputs.items()}
         if self._axis is not None and (run := self._interpreter(constant)).outputs[-1] is not False:
-            is_weightless = is_weightless | (run(run.outputs[-1]) & ~self._refused(run))
+            is_weightless = mean.either(is_weightless, run(run.outputs[-1]) & ~self._refused(run))
             weights.append(self._inputs["parameter"])
         if any(weight is not None and ns.may_vary(weight) for weight in weights):
             is_weightless = is_weightless & ~ns.xp.isfinite(self._losses(constant))
-        return is_weightless | self._is_ignored
+        return mean.either(is_weightless, self._is_ignored)
 
     def _without(self, is_skipped: Values) -> dict[str, Values]:
         inputs = dict(self._inputs)

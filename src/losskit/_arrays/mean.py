@@ -8,7 +8,7 @@ import numpy as np
 from losskit._arrays.interpreter import Interpreter
 from losskit._arrays.namespace import Namespace, Values
 from losskit._call import Call
-from losskit._definition.classwise import Rows
+from losskit._definition.classwise import ClassLoss, Rows
 
 
 def within(ns: Namespace, values: Values, low: float = 0.0, high: float = math.inf) -> Values:
@@ -27,14 +27,27 @@ def read_labels(ns: Namespace, call: Call, labels: Values, classes: int) -> tupl
     return indices, ~is_class, False if call.ignore_index is None else labels == call.ignore_index
 
 
+def rows_for(call: Call, classes: Any, is_labelled: bool, *epsilons: float) -> Rows:
+    """While a program is being recorded, `classes` stays a symbol unless its value is needed."""
+    if not isinstance(classes, int):
+        needed = call.bind("loss", Rows(1, is_labelled)).program.options
+        classes = int(classes) if needed & {"classes", "prediction", "target"} else 1
+    return ClassLoss.rows(classes, is_labelled, *epsilons)
+
+
+def either(a: Values, b: Values) -> Values:
+    """`a | b`, where False stands for a condition that never holds."""
+    return b if a is False else a if b is False else a | b
+
+
 def total_count(
     ns: Namespace, call: Call, shape: Any, target: Values, weight: Values, parameter: Values
 ) -> Values:
-    """What a mean divides by, for predictions of the given shape: a number, or an array of one."""
+    """What a mean divides by, for predictions of the given shape."""
     is_labelled = call.definition.has_classes and target.shape != shape
     source, samples = call.divisor_source(weight is not None, is_labelled), call.sample_shape(shape)
     if source == "samples":
-        return math.prod(samples)
+        return ns.to_float(ns.constant(1, target), np.float64) * math.prod(samples)
     weights = 1.0 if weight is None else ns.to_float(weight, np.float64)
     if source == "weights":
         return ns.xp.broadcast_to(weights, samples).sum()
@@ -47,7 +60,7 @@ def total_count(
         like = ns.to_float(inputs.setdefault("labels", ns.expand_dims(indices, axis)), np.float64)
     else:
         like = inputs["target"] = ns.to_float(target, np.float64)
-    bound = call.bind("count", Rows(int(shape[axis]), is_labelled))
+    bound = call.bind("count", rows_for(call, shape[axis], is_labelled, 0.0, 0.0))
     interpreter = Interpreter(ns, bound, inputs, like, axis)
     counts = interpreter(interpreter.outputs[0])
     counts = (counts.squeeze(axis) if counts.ndim else counts) * weights
@@ -59,12 +72,8 @@ def total_count(
 def inverse(ns: Namespace, divisor: Values) -> tuple[Values, Values]:
     """1 / divisor, and whether the mean is over nothing. That one is NaN, with a gradient of 0."""
     is_empty = divisor == 0
-    if isinstance(is_empty, bool):
-        return 0.0 if is_empty else 1 / divisor, is_empty
     return ns.xp.where(is_empty, 0.0, 1 / ns.xp.where(is_empty, 1.0, divisor)), is_empty
 
 
 def unless_empty(ns: Namespace, mean: Values, is_empty: Values) -> Values:
-    if isinstance(is_empty, bool):
-        return mean + math.nan if is_empty else mean
-    return ns.xp.where(is_empty, math.nan, mean)
+    return mean if is_empty is False else ns.xp.where(is_empty, math.nan, mean)

@@ -44,6 +44,11 @@ class Program:
         return lowered(self.outputs, FOR_KERNELS)
 
     @cached_property
+    def options(self) -> set[str]:
+        """The names that `uniforms` needs."""
+        return {node.name for node in walk(self._uniforms) if node.op == "option"}
+
+    @cached_property
     def inputs(self) -> dict[str, Expr]:
         return {node.name: node for node in walk(self.outputs) if node.op == "input"}
 

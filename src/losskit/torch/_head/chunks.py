@@ -20,7 +20,7 @@ _CHUNK_SHARE = 7 / 8
 # With no row kernel, this much of that goes to the fallback's temporaries instead.
 _FALLBACK_SHARE = 3 / 8
 # They come to at most this many copies of a row of logits, in float32 or wider.
-_FALLBACK_COPIES = 24
+_FALLBACK_COPIES = 32
 # Bytes for each entry of a chunk's input: its copy, its gradient, and their widened forms.
 _BYTES_PER_FEATURE = 16
 _SMALLEST_PADDED = 32
