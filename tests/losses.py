@@ -96,6 +96,7 @@ def check_hessian(loss, dtype, hessians):
     prediction, target = hard_inputs(loss, dtype)
     shares = np.eye(CLASSES)[target] if target.ndim < prediction.ndim else target
     _, gradient, expected = reference.derivatives(loss.name, prediction, shares, loss.options)
+    expected[np.abs(expected) > np.finfo(dtype).max] *= np.inf
     # Where the Hessian's terms have both signs, the bound is relative to the gradient too.
     has_both_signs = "focal" in loss.name or loss.options.keys() & {"softcap", "z_loss", "beta"}
     scale = np.abs(gradient) if has_both_signs else 0.0

@@ -140,3 +140,29 @@ def test_mse_over_ten_million_rows():
     prediction = np.full(10**7, 0.1, "f4")
     expected = float(prediction[0]) ** 2
     assert lk.mse(prediction, np.zeros_like(prediction)) == pytest.approx(expected, rel=1e-7)
+
+
+def test_a_mean_is_finite_although_its_sum_is_not():
+    errors, zeros = np.full(1000, 1e153), np.zeros(1000)
+    for weight in (None, np.full(1000, 1e6)):
+        assert lk.mse(errors, zeros, weight=weight) == pytest.approx(1e306, rel=1e-12)
+    logits = np.stack([zeros, errors**2], 1)
+    assert lk.cross_entropy(logits, zeros) == pytest.approx(1e306, rel=1e-12)
+
+
+@pytest.mark.parametrize("start", [1_800_000_000_000_000_000, -(2**63), 2**63 - 101])
+def test_64_bit_integers_keep_their_difference(start):
+    times = np.array([start, start + 100])
+    assert lk.mae.value_and_grad(times[1:], times[:1]) == (100, 1)
+    assert lk.huber(times, times[::-1]) == 99.5
+    assert lk.mae([float(start)], times[1:]) == abs(int(float(start)) - int(times[1]))
+
+
+def test_bfloat16_arrays():
+    bfloat16 = pytest.importorskip("ml_dtypes").bfloat16
+    logits, target = np.array([[20, 0]], bfloat16), np.array([[1, 0]], bfloat16)
+    value, gradient = lk.cross_entropy.value_and_grad(logits, target, weight=target[0, :1])
+    assert value == pytest.approx(math.exp(-20), rel=1e-6)
+    np.testing.assert_array_equal(gradient, np.array([[-value, value]], bfloat16), strict=True)
+    assert lk.mse(logits, target) == 180.5
+    assert lk.softmax(logits).dtype == lk.sigmoid(logits).dtype == bfloat16

@@ -163,11 +163,7 @@ def test_the_fused_forms_give_tensors(loss, requires_grad):
         for result, wanted in zip(results, expected, strict=True):
             assert result.dtype == torch.float32
             assert_allclose(result.detach(), wanted, rtol=1e-5, atol=1e-7)
-        assert results[0].requires_grad == requires_grad or loss.name in (
-            "mae",
-            "hinge_loss",
-            "quantile_loss",
-        )
+    assert function.value_and_grad(x, target, **loss.options)[0].requires_grad == requires_grad
 
 
 def test_any_axis_and_layout():

@@ -62,7 +62,8 @@ class Call(NamedTuple):
             _checks.same_shape(prediction, target)
             return False
         is_labelled = _checks.target_is_labels(prediction, target, samples, *axis_hint)
-        if is_labelled and classes > _checks.MOST_INDEXED_CLASSES:
+        # A recorded program's number of classes can be a symbol, which has to stay free.
+        if is_labelled and isinstance(classes, int) and classes > _checks.MOST_INDEXED_CLASSES:
             raise ValueError(
                 f"class indices serve at most {_checks.MOST_INDEXED_CLASSES:,} classes"
             )

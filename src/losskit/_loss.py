@@ -13,6 +13,7 @@ from losskit._definition.classwise import ClassLoss
 from losskit._definition.custom import CustomLoss
 from losskit._definition.domains import NUMBERS, Domain
 from losskit._definition.pointwise import PointwiseLoss
+from losskit._expr.graph import Expr, TraceError
 from losskit._frameworks import front_end_of
 from losskit._numpy import classwise, pointwise
 from losskit._types import Array, Form, Reduction, Scalar
@@ -98,8 +99,11 @@ class _Function:
         if third_argument is not None:
             raise TypeError(f"{self.__qualname__} takes weight= and all its options by name")
         evaluate = self._on_arrays
-        if type(arrays[0]) is not np.ndarray and (front_end := front_end_of(arrays[0])):
-            evaluate = front_end.evaluate
+        if type(arrays[0]) is not np.ndarray:
+            if isinstance(arrays[0], Expr):
+                name = self.definition.name
+                raise TraceError(f"inside a formula, write {name}.formula(prediction, target)")
+            evaluate = getattr(front_end_of(arrays[0]), "evaluate", evaluate)
         return evaluate(self.definition, form, *arrays, reduction, normalizer, out, options)
 
 
@@ -149,12 +153,21 @@ class Loss(_Function, Generic[_Options]):
         super().__init__(definition)
         doc = inspect.cleandoc(definition.formula.__doc__ or f"The loss {definition.name}.")
         self.__doc__ = doc + ("" if "\nArgs:\n" in doc else "\n\nArgs:") + _COMMON_ARGUMENTS
-        # The plain function, for use in the formula of another loss.
-        self.formula = definition.formula
         self.value_and_grad = _ValueAndGrad[_Options](definition, "value_and_grad", _VALUE_AND_GRAD)
         self.grad_and_hessian = _GradAndHessian[_Options](
             definition, "grad_and_hessian", _GRAD_AND_HESSIAN
         )
+
+    def formula(
+        self, prediction: Expr, target: Expr, *extra: _Options.args, **options: _Options.kwargs
+    ) -> Expr:
+        """The loss of one element, for use in the formula of another pointwise loss."""
+        if self.definition.has_classes:
+            raise TypeError(
+                f"{self.__name__} needs a sample's classes, but a formula sees one element"
+            )
+        result = self.definition.formula(prediction, target, *extra, **options)
+        return result[0] if isinstance(result, tuple) else result
 
     def __call__(
         self,

@@ -12,12 +12,18 @@ _CONSTANT = {"stop_gradient", "lt", "le", "eq", "ne", "and", "or", "not"}
 
 def derivative(output: Operand, x: Expr) -> Operand:
     """At a kink of `abs`, `minimum` or `maximum`, this is the mean of both sides."""
-    return evaluate([output], partial(_tangent, False), {x: 1.0})[0]
+    return _derivative(output, x, one_sided=False)
 
 
 def one_sided_derivative(output: Operand, x: Expr) -> Operand:
     """For second derivatives, where a mean of slopes would be squared and the curvature lost."""
-    return evaluate([output], partial(_tangent, True), {x: 1.0})[0]
+    return _derivative(output, x, one_sided=True)
+
+
+def _derivative(output: Operand, x: Expr, one_sided: bool) -> Operand:
+    if not isinstance(output, Expr):
+        return 0.0
+    return evaluate([output], partial(_tangent, one_sided), {x: 1.0})[0]
 
 
 def _times(tangent: Operand, factor: Operand) -> Operand:

@@ -24,7 +24,7 @@ def focal_loss_with_logits(
         gamma: How quickly easy samples fade, so that rare ones lead. 0 is plain cross-entropy.
         alpha: Weighs yes by alpha and no by 1 - alpha, and leaves a mean's divisor alone.
     """
-    entropy, _ = binary_cross_entropy_with_logits.formula(prediction, target)
+    entropy = binary_cross_entropy_with_logits.formula(prediction, target)
     miss = target * sigmoid(-prediction) + (1 - target) * sigmoid(prediction)
     focus = tiny_power(miss, gamma)
     # At an infinite logit the focus is flat, and 0 times infinity must not reach the gradient.
