@@ -69,6 +69,10 @@ class Program:
     def __repr__(self) -> str:
         return self._digest
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """Numba pickles a kernel's constants into its cache key, so this has to be stable."""
+        return _named, (self._digest,)
+
     @cached_property
     def _digest(self) -> str:
         lines: list[object] = [self._layout(), self.flushes]
@@ -78,7 +82,9 @@ class Program:
             return f"%{len(lines)}"
 
         lines.append(evaluate(self.kernel_outputs, line))
-        return hashlib.sha256(repr(lines).encode()).hexdigest()[:24]
+        digest = hashlib.sha256(repr(lines).encode()).hexdigest()[:24]
+        _by_digest.setdefault(digest, self)
+        return digest
 
     def _layout(self) -> object:
         """Whatever else tells this program's kernels from those of an equal graph."""
@@ -93,6 +99,13 @@ class Program:
                 self._uniforms[node] = uniform
                 known[node] = uniform != 0 if node.is_condition else uniform
         return evaluate(outputs, rebuilt, known)
+
+
+_by_digest: dict[str, Program] = {}
+
+
+def _named(digest: str) -> Program:
+    return _by_digest[digest]
 
 
 _Program_co = TypeVar("_Program_co", bound=Program, covariant=True)

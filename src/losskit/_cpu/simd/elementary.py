@@ -204,10 +204,9 @@ def power(base: Vector, exponent: Vector, bounds: Interval) -> Vector:
     """`bounds` are the base's. A single exponent may be float64, and is then not rounded."""
     size, size_bounds = abs(base), (0.0, max(bounds[1], -bounds[0]))
     k, rest = _log_parts(size, size_bounds)
-    k = _with_limits(k, size, size_bounds, 0.0)
     # The logarithm's absolute error is the result's relative error, so it is kept in float64.
-    logarithm = fma(k.astype(np.float64), _LN2, rest) * exponent
-    logarithm = at_most(at_least(logarithm, -1e4), 1e4)
+    logarithm = _with_limits(fma(k.astype(np.float64), _LN2, rest), size, size_bounds, 0.0)
+    logarithm = at_most(at_least(logarithm * exponent, -1e4), 1e4)
     high = logarithm.astype(base.dtype)
     result = exp(high, (-1e4, 1e4)) * (1 + (logarithm - high).astype(base.dtype))
     if bounds[0] < 0:
