@@ -51,10 +51,12 @@ def arm(session: nox.Session) -> None:
 @nox.session(venv_backend="none")
 def windows(session: nox.Session) -> None:
     """Windows under Wine, without PyTorch."""
-    _test_emulated(session, emulation.windows)
+    # Any use of joblib's worker processes hangs under Wine 8.
+    with_joblib = "tests/test_sklearn.py::test_parallel_grid_search_over_a_pipeline"
+    _test_emulated(session, emulation.windows, "--deselect", with_joblib)
 
 
-def _test_emulated(session: nox.Session, build: emulation.Builder) -> None:
+def _test_emulated(session: nox.Session, build: emulation.Builder, *options: str) -> None:
     folder = (session.cache_dir.parent / session.name).resolve()
     python = build(folder, PYTHON)
     session.run(
@@ -62,4 +64,4 @@ def _test_emulated(session: nox.Session, build: emulation.Builder) -> None:
         *(f"--python-platform={python.platform}", f"--python-version={PYTHON}"),
         external=True,
     )
-    session.run(python.launcher, "-m", "pytest", *session.posargs, external=True)
+    session.run(python.launcher, "-m", "pytest", *options, *session.posargs, external=True)
