@@ -15,7 +15,8 @@ def explorer(*arguments, env=None):
     """The server's process, and the address of its page."""
     command = [sys.executable, "-m", "losskit", "explore", "--port", "0", *arguments]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen(command, env=env, preexec_fn=_heed_ctrl_c, **pipes) as process:
+    prepare = None if sys.platform == "win32" else _heed_ctrl_c
+    with subprocess.Popen(command, env=env, preexec_fn=prepare, **pipes) as process:
         try:
             address = re.search(r"http://\S+", process.stdout.readline())
             assert address, process.stderr.read()

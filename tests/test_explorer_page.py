@@ -175,4 +175,4 @@ def test_bad_class_names(names, cause):
 
 def test_missing_bokeh_names_the_cure(monkeypatch):
     monkeypatch.setitem(sys.modules, "bokeh", None)
-    assert "pip install '.[plot]'" in error_of("explore")
+    assert 'pip install ".[plot]"' in error_of("explore")

@@ -1,6 +1,7 @@
 """One description of a call, and the rules that every front end and device takes from it."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -88,12 +89,8 @@ class Call(NamedTuple):
 
     def precision(self, fits_float32: bool, magnitudes: Iterable[float] = ()) -> Precision:
         """float32, if that holds the inputs, the options and `magnitudes`, such as weights."""
-        numbers = list(magnitudes)
-        for keyword, value in zip(self.definition.options, self.options, strict=True):
-            if isinstance(value, float):
-                fits_float32 = fits_float32 and value <= keyword.rule.largest_in_float32
-                numbers.append(value)
-        return np.float32 if fits_float32 and all(map(in_float32_range, numbers)) else np.float64
+        fits_float32 = fits_float32 and _options_fit_float32(self.definition, self.options)
+        return np.float32 if fits_float32 and all(map(in_float32_range, magnitudes)) else np.float64
 
     def rounds_targets(self, is_integer: bool) -> bool:
         """Whether targets of a type that float32 cannot hold have to stay unrounded.
@@ -102,6 +99,15 @@ class Call(NamedTuple):
         """
         target = self.definition.target
         return not (target.is_distribution or (is_integer and target.is_probability))
+
+
+@lru_cache(maxsize=256)
+def _options_fit_float32(definition: Definition, options: Options) -> bool:
+    return all(
+        value <= keyword.rule.largest_in_float32 and in_float32_range(value)
+        for keyword, value in zip(definition.options, options, strict=True)
+        if isinstance(value, float)
+    )
 
 
 def in_float32_range(number: float) -> bool:

@@ -22,7 +22,8 @@ Output: TypeAlias = Literal["linear", "sigmoid", "softmax", "exp"]
 
 _LAYOUT_KEYWORDS = {"axis": -1, "ignore_index": None}
 # A schedule can give an option a new value at every step.
-_MOST_BOUND_PROGRAMS = 256
+_MOST_REMEMBERED = 256
+_PLAIN_TYPES = frozenset((float, int, bool, str, type(None)))
 _serial_numbers = count()
 # By key, for operators, which can only be given plain values.
 DEFINITIONS: "WeakValueDictionary[str, Definition]" = WeakValueDictionary()
@@ -67,6 +68,7 @@ class Definition(ABC):
         self.defaults = Arguments(tuple(keyword.default for keyword in self.options))
         self._positions = {keyword.name: n for n, keyword in enumerate(self.options)}
         self._programs: dict[object, Any] = {}
+        self._seen: dict[object, Arguments] = {}
         self._bound_programs: dict[object, Bound[Any]] = {}
         self.key = f"{self.name}#{next(_serial_numbers)}" if self.name in DEFINITIONS else self.name
         DEFINITIONS[self.key] = self
@@ -91,6 +93,16 @@ class Definition(ABC):
             options[self._positions[name]] = checked
         return Arguments(tuple(options), parameter, *layout.values())  # type: ignore[arg-type]
 
+    def checked_once(self, given: Mapping[str, Any]) -> Arguments:
+        """`checked`, from memory for plain values that it has seen. No compiler can trace this."""
+        if not _PLAIN_TYPES.issuperset(types := tuple(map(type, given.values()))):
+            return self.checked(given)
+        if (arguments := self._seen.get(key := (types, *given.items()))) is None:
+            if len(self._seen) >= _MOST_REMEMBERED:
+                self._seen.clear()
+            arguments = self._seen[key] = self.checked(given)
+        return arguments
+
     def _traced_options(self, options: Options) -> dict[str, Any]:
         """The options as the formula gets them."""
         traced: dict[str, Any] = {}
@@ -109,7 +121,7 @@ class Definition(ABC):
     ) -> Bound[Any]:
         """`key` covers all that the result depends on besides the options."""
         if (bound := self._bound_programs.get((key, options))) is None:
-            if len(self._bound_programs) >= _MOST_BOUND_PROGRAMS:
+            if len(self._bound_programs) >= _MOST_REMEMBERED:
                 self._bound_programs.clear()
             numbers: Any = dict(zip(self._positions, options, strict=True), **more)
             bound = Bound(found := program(), found.uniforms(numbers))

@@ -78,6 +78,13 @@ Axis: TypeAlias = Annotated[int, Rule(_checks.whole_number)]
 IgnoreIndex: TypeAlias = Annotated[int | None, Rule(_checks.whole_number)]
 
 
+def _is_array(value: object) -> bool:
+    """A single number counts as one if it needs a gradient."""
+    if hasattr(value, "ndim"):
+        return value.ndim > 0 or getattr(value, "requires_grad", False)
+    return not (value is None or isinstance(value, str | Real))
+
+
 class Keyword(NamedTuple):
     name: str
     default: Any
@@ -86,8 +93,7 @@ class Keyword(NamedTuple):
     def checked(self, value: Any) -> Option:
         if value is None and self.default is None:
             return None
-        is_single = isinstance(value, Real | str) or value is None or getattr(value, "ndim", 1) == 0
-        if self.rule.array_range and (not is_single or getattr(value, "requires_grad", False)):
+        if self.rule.array_range and _is_array(value):
             return ARRAY
         option = self.rule.check(self.name, value)
         if isinstance(self.default, float) and isinstance(option, str | bool):

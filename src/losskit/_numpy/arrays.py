@@ -1,6 +1,7 @@
 """Turn what users pass into arrays that the kernels can read and write."""
 
 from decimal import Decimal
+from functools import cache
 from numbers import Real
 from typing import Any, TypeAlias
 
@@ -69,6 +70,11 @@ def entry(name: str, position: tuple[Any, ...]) -> str:
 
 def precision_for(float_type: np.dtype[Any]) -> Precision:
     return np.float64 if float_type.itemsize == 8 else np.float32
+
+
+@cache
+def fits_float32(dtype: np.dtype[Any]) -> bool:
+    return bool(np.can_cast(dtype, FLOAT32))
 
 
 def epsilon_of(dtype: np.dtype[Any]) -> float:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -15,10 +16,12 @@ from losskit._definition.classwise import ClassLoss, Rows
 from losskit._numpy import repeats
 from losskit._numpy.arrays import (
     FLOAT_TYPE,
+    Axes,
     arranged,
     as_array,
     delivered,
     epsilon_of,
+    fits_float32,
     gradient_in,
     loss_type,
     memory_order,
@@ -27,7 +30,7 @@ from losskit._numpy.arrays import (
 from losskit._numpy.class_axis import Geometry, geometry_of
 from losskit._numpy.refusals import first_nan, refuse_distribution, refuse_label
 from losskit._numpy.weights import checked_class_weights, checked_weights
-from losskit._types import Array, Form, Precision
+from losskit._types import Array, Form, Precision, Shape
 
 
 def evaluate(
@@ -43,24 +46,24 @@ def evaluate(
 ) -> Any:
     prediction, target = as_array("prediction", prediction), as_array("target", target)
     options, class_weights, axis, ignore_index = (
-        loss.checked(keywords) if keywords else loss.defaults
+        loss.checked_once(keywords) if keywords else loss.defaults
     )
     kind = None
     is_plain = weight is normalizer is out is class_weights is ignore_index is None
     if is_plain and form != "grad_and_hessian" and type(reduction) is str:
-        kind = repeats.kind_of((loss, options, axis, form, reduction), prediction, target)
+        kind = loss, options, axis, form, reduction
         if (result := repeats.repeat(kind, prediction, target)) is not None:
             return result
 
     if reduction != "mean" or normalizer is not None:
         normalizer = _checks.reduction_and_normalizer(reduction, normalizer)
     call, axes = Call(loss, options, reduction, axis, ignore_index), memory_order(prediction)
-    geometry = geometry_of(prediction.shape, axis, axes)
+    geometry, rows = _described(
+        call, prediction.shape, prediction.dtype, axes, target.shape, target.dtype
+    )
     _, _, sample_shape, sample_axes, arranged_shape, counts = geometry
-    samples, classes, _ = counts
+    (samples, classes, _), is_labelled = counts, rows.is_labelled
     float_type = FLOAT_TYPE[prediction.dtype]
-    is_labelled = call.is_labelled(prediction.shape, target.shape)
-    rows = loss.rows(classes, is_labelled, epsilon_of(prediction.dtype), epsilon_of(target.dtype))
 
     predictions, weights = arranged(prediction, axes), None
     labels = arranged(target, sample_axes) if is_labelled else None
@@ -73,14 +76,12 @@ def evaluate(
             weights = np.broadcast_to(weights, sample_shape)
         weights, magnitudes = arranged(weights, sample_axes), [divisor]
     if class_weights is not None:
-        class_weights = checked_class_weights(class_weights, classes).astype(np.float64)
-        magnitudes += [class_weights.min(initial=1.0, where=class_weights > 0), class_weights.max()]
-    is_rounded = not (is_labelled or np.can_cast(target.dtype, np.float32)) and call.rounds_targets(
-        False
-    )
+        class_weights, total = checked_class_weights(class_weights, classes)
+        magnitudes += [total, float(class_weights[class_weights > 0].min(initial=1))]
+    is_rounded = not (is_labelled or fits_float32(target.dtype)) and call.rounds_targets(False)
     precision = call.precision(float_type.itemsize < 8 and not is_rounded, magnitudes)
     if class_weights is not None:
-        class_weights = class_weights.astype(precision)
+        class_weights = np.ascontiguousarray(class_weights, precision)
     targets = labels, soft_targets, weights, class_weights, ignore_index
 
     losses = np.empty(arranged_shape, loss_type(float_type)) if reduction == "none" else None
@@ -114,6 +115,23 @@ def evaluate(
         return restored(gradient, axes), restored(hessian, axes)
     value = value if losses is None else restored(losses, sample_axes)
     return value if gradient is None else (value, delivered(gradient, axes, out))
+
+
+@lru_cache(maxsize=256)
+def _described(
+    call: Call,
+    shape: Shape,
+    dtype: np.dtype[Any],
+    axes: Axes,
+    target_shape: Shape,
+    target_dtype: np.dtype[Any],
+) -> tuple[Geometry, Rows]:
+    geometry, is_labelled = (
+        geometry_of(shape, call.axis, axes),
+        call.is_labelled(shape, target_shape),
+    )
+    epsilons = epsilon_of(dtype), epsilon_of(target_dtype)
+    return geometry, ClassLoss.rows(geometry.counts[1], is_labelled, *epsilons)
 
 
 def _rerun(run: launch.Run, divisor: float, is_labelled: bool) -> repeats.Rerun:

@@ -14,12 +14,12 @@ from losskit._definition.base import Definition
 from losskit._definition.domains import NUMBERS
 from losskit._numpy import repeats
 from losskit._numpy.arrays import (
-    FLOAT32,
     FLOAT_TYPE,
     Axes,
     arranged,
     as_array,
     delivered,
+    fits_float32,
     gradient_in,
     loss_type,
     memory_order,
@@ -41,16 +41,16 @@ def evaluate(
     out: Array | None,
     keywords: Mapping[str, Any],
 ) -> Any:
-    prediction, target = as_array("prediction", prediction), as_array("target", target)
-    options, parameter, *_ = loss.checked(keywords) if keywords or loss.is_custom else loss.defaults
-    kind = None
+    if not type(prediction) is type(target) is np.ndarray:
+        prediction, target = as_array("prediction", prediction), as_array("target", target)
+    arguments = loss.checked_once(keywords) if keywords or loss.is_custom else loss.defaults
+    options, parameter, kind = arguments[0], arguments[1], None
     if weight is normalizer is out is parameter is None and type(reduction) is str:
-        kind = repeats.kind_of(
-            (loss, options, loss.version(options), form, reduction), prediction, target
-        )
-        if (result := repeats.repeat(kind, prediction, target)) is not None:
+        kind = loss, options, loss.is_custom and loss.version(options), form, reduction
+        if (result := repeats.repeat(kind, prediction, target)) is not None:  # type: ignore[arg-type]
             return result
 
+    prediction, target = as_array("prediction", prediction), as_array("target", target)
     shape = prediction.shape
     if target.shape != shape:
         _checks.same_shape(shape, target.shape)
@@ -70,9 +70,7 @@ def evaluate(
     divisor = float(checked_divisor(divisor, normalizer)) if reduction == "mean" else 1.0
 
     float_type = FLOAT_TYPE[prediction.dtype]
-    is_rounded = not np.can_cast(target.dtype, FLOAT32) and call.rounds_targets(
-        target.dtype.kind != "f"
-    )
+    is_rounded = not fits_float32(target.dtype) and call.rounds_targets(target.dtype.kind != "f")
     precision = call.precision(float_type.itemsize < 8 and not is_rounded, magnitudes)
     first = gradient = None
     if form == "grad_and_hessian":

@@ -19,10 +19,9 @@ _MOST_KINDS = 256
 _known: dict[Hashable, tuple[Rerun, _Result, _Result]] = {}
 
 
-def kind_of(settings: Hashable, prediction: Array, target: Array) -> Hashable:
+def _layout(prediction: Array, target: Array) -> Hashable:
     """Everything but the values, which the kernel checks."""
     return (
-        settings,
         prediction.shape,
         prediction.strides,
         prediction.dtype,
@@ -33,7 +32,7 @@ def kind_of(settings: Hashable, prediction: Array, target: Array) -> Hashable:
 
 
 def record(
-    kind: Hashable,
+    settings: Hashable,
     prediction: Array,
     target: Array,
     results: tuple[Array | None, Array | None],
@@ -44,12 +43,12 @@ def record(
         if len(_known) >= _MOST_KINDS:
             _known.clear()
         first, second = (None if array is None else (array.shape, array.dtype) for array in results)
-        _known[kind] = rerun, first, second
+        _known[settings, _layout(prediction, target)] = rerun, first, second
 
 
-def repeat(kind: Hashable, prediction: Array, target: Array) -> Any:
+def repeat(settings: Hashable, prediction: Array, target: Array) -> Any:
     """The result, or None if the call is new or its NaN needs looking into."""
-    if (known := _known.get(kind)) is None:
+    if (known := _known.get((settings, _layout(prediction, target)))) is None:
         return None
     rerun, first, second = known
     losses = None if first is None else np.empty(*first)

@@ -44,11 +44,12 @@ def checked_parameter(keyword: Keyword, given: ArrayLike, samples: Shape) -> tup
     return values.reshape(shape), max(map(abs, ends))
 
 
-def checked_class_weights(given: ArrayLike, classes: int) -> Array:
+def checked_class_weights(given: ArrayLike, classes: int) -> tuple[Array, float]:
+    """And their total."""
     weights = as_array("class_weight", given)
     if weights.shape != (classes,):
         raise ValueError(
             f"class_weight has shape {weights.shape}, but needs one number for each of the "
             f"{classes} classes"
         )
-    return checked_weights("class_weight", weights, (classes,))[0]
+    return checked_weights("class_weight", weights, (classes,))

@@ -36,7 +36,8 @@ def evaluate(
 ) -> Any:
     if out is not None:
         raise TypeError("out is for NumPy arrays: leave it out, and a new tensor is returned")
-    options, parameter, axis, ignore_index = loss.checked(keywords)
+    check = loss.checked if torch.compiler.is_compiling() else loss.checked_once
+    options, parameter, axis, ignore_index = check(keywords)
     call = Call(loss, options, reduction, axis, ignore_index)
     target = _as_tensor("target", target, prediction)
     if weight is not None:

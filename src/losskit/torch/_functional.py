@@ -48,7 +48,7 @@ def as_normalizer(given: Any) -> Tensor | None:
 
 def options_of(loss: Definition, **given: Any) -> Options:
     try:
-        return loss.checked(given).options
+        return (loss.checked if torch.compiler.is_compiling() else loss.checked_once)(given).options
     except ValueError as error:
         raise _rules.InputError(*error.args) from None
 
