@@ -18,7 +18,6 @@ from types import SimpleNamespace
 import torch
 import triton
 from backends import triton_for_cpu_tensors
-from losskit.torch._loss import Loss
 from torch_cases import PLAIN, WITH_OPTIONS, Case
 from triton.backends.compiler import GPUTarget
 

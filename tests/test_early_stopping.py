@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from losskit import nn
-from losskit.nn import training
+from losskit.nn.objectives import Objective
 from losskit.nn.stopping import EarlyStopping
 
 
@@ -20,7 +20,7 @@ def epochs_until_stop(losses, **options):
 @pytest.mark.parametrize("level", [-5.0, 0.0, 5.0])
 def test_training_stops_on_a_flat_loss_of_any_sign(level, monkeypatch):
     losses = itertools.chain([level + 2, level + 1], itertools.repeat(level))
-    monkeypatch.setattr(training, "mean_loss", lambda *_: next(losses))
+    monkeypatch.setattr(Objective, "mean", lambda *_: next(losses))
     data = np.eye(4), np.arange(4.0)
     network = nn.Network([4, 1], "relu", "linear")
     history = nn.train(network, *data, nn.Settings(epochs=50, patience=4), validation=data)

@@ -72,6 +72,10 @@ def comparisons(tmp_path_factory):
         cases.append((model := nn.load(folder / "model"), rows))
     cases.append((untrained(model.features, activation="identity"), rows))
     cases.append((untrained(model.features, model.target, hidden=()), rows))
+    # Under a log link, the larger amounts need doubles. Far readings reach the output's bound.
+    for scale in (0.02, 1e27):
+        amounts = untrained([number("x")], Target("claim", scale=scale, link="log"), hidden=())
+        cases.append((amounts, [[x] for x in (-1e9, -3, 0, 0.4, 4, 1e9)]))
     # As a float32, a Unix time moves in steps of 128 seconds, and 1e-60 is 0.
     clock = [number("time", 1.7e9, 60), number("trace", 0, 1e-60)]
     times = [[1.7e9 + 0.37 * n, 1e-62 * n] for n in range(-200, 200, 23)]

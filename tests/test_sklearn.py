@@ -21,7 +21,7 @@ def test_scikit_learn_checks(estimator, check):
 
 
 def test_parameters_and_defaults_are_scikit_learns():
-    theirs = neural_network.MLPClassifier().get_params() | {"loss": None}
+    theirs = neural_network.MLPClassifier().get_params() | {"loss": None, "loss_options": None}
     del theirs["max_fun"]
     assert MLPClassifier().get_params() == theirs
 

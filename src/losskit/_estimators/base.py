@@ -1,7 +1,7 @@
 """What the classifier and the regressor share: parameters, and scikit-learn's way to stop."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -12,10 +12,12 @@ from sklearn.model_selection import train_test_split
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
-from losskit import _checks, nn
+from losskit import _checks, mse, nn
 from losskit._cpu.launch import Array
 from losskit._cpu.network.passes import Rows
-from losskit.nn.objectives import checked_rows, mean_loss
+from losskit._trainable import AnyLoss, LossChoice
+from losskit.nn.objectives import checked_rows, objective_for
+from losskit.nn.start import best_constant, start_at
 from losskit.nn.stopping import EarlyStopping
 from losskit.nn.trainer import Trainer
 
@@ -30,7 +32,8 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
         hidden_layer_sizes: int | Sequence[int] = (100,),
         activation: str = "relu",
         *,
-        loss: str | None = None,
+        loss: LossChoice = None,
+        loss_options: Mapping[str, Any] | None = None,
         solver: str = "adam",
         alpha: float = 0.0001,
         batch_size: int | str = "auto",
@@ -55,6 +58,7 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
         self.hidden_layer_sizes = hidden_layer_sizes
         self.activation = activation
         self.loss = loss
+        self.loss_options = loss_options
         self.solver = solver
         self.alpha = alpha
         self.batch_size = batch_size
@@ -93,7 +97,7 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
         for _ in range(_checks.count("max_iter", self.max_iter)):
             loss = self._epoch(data)
             if validation is not None:
-                loss = mean_loss(self.network_, trainer.objective, validation)
+                loss = trainer.objective.mean(self.network_, validation)
                 self.validation_losses_.append(loss)
             if stopping.update(loss) and validation is not None:
                 kept = self.network_.parameters.copy()
@@ -125,10 +129,15 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
 
     @property
     def out_activation_(self) -> str:
-        return {"sigmoid": "logistic", "linear": "identity"}.get(self.network_.output, "softmax")
+        output = self.network_.output
+        return {"sigmoid": "logistic", "linear": "identity"}.get(output, output)
 
-    def _encode(self, y: Array, fresh: bool, classes: Any) -> tuple[Array, str, int]:
-        """The network's targets, and the kind and number of its outputs."""
+    @property
+    def _loss_choice(self) -> LossChoice:
+        return "mse" if self.loss == "squared_error" else self.loss
+
+    def _encode(self, y: Array, fresh: bool, classes: Any) -> tuple[Array, AnyLoss, str, int]:
+        """The network's targets and loss, and the kind and number of its outputs."""
         raise NotImplementedError
 
     def _partial_fit(self, X: ArrayLike, y: ArrayLike, sample_weight: Any, classes: Any) -> Self:
@@ -148,16 +157,30 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
             if weights is None
             else float(weights.sum()) / max(int(np.count_nonzero(weights)), 1)
         )
-        targets, output, units = self._encode(y, fresh, classes)
+        targets, loss, output, units = self._encode(y, fresh, classes)
+        if not fresh and output != self.network_.output:
+            raise ValueError(
+                f"loss={self.loss!r} needs the output {output!r}, but the fitted network has "
+                f"{self.network_.output!r}: fit a clone"
+            )
+        objective = objective_for(output, loss, self.loss_options)
         if fresh:
             self._seed = int(check_random_state(self.random_state).randint(2**31 - 1))
             activation = _ACTIVATIONS[_checks.choice("activation", self.activation, _ACTIVATIONS)]
             sizes = [X.shape[1], *np.atleast_1d(self.hidden_layer_sizes), units]
-            self.network_ = nn.Network(sizes, activation, output, seed=self._seed, dtype=X.dtype)
+            network = nn.Network(sizes, activation, output, seed=self._seed, dtype=X.dtype)
+        else:
+            network = self.network_
+        data = checked_rows(network, X, targets, weights, objective)
+        self._objective = objective
+        if fresh:
+            if loss.definition.measure:
+                start_at(network, best_constant(objective, data.targets, data.weights))
+            self.network_ = network
             self.n_layers_, self.n_outputs_, self.n_iter_, self.t_ = len(sizes), units, 0, 0
             self.loss_curve_: list[float] = []
             self.validation_losses_: list[float] = []
-        return checked_rows(self.network_, X, targets, weights)
+        return data
 
     def _split(self, data: Rows) -> tuple[Rows, Rows | None]:
         if not self.early_stopping:
@@ -179,7 +202,8 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
         batch_weight = min(batch_size, len(data.inputs)) * self._mean_weight
         scale = self._loss_scale()
         return nn.Settings(
-            loss="mse" if self.loss == "squared_error" else self.loss,
+            loss=self._objective.loss,
+            loss_options=self._objective.options,
             optimizer=_checks.choice("solver", self.solver, ("adam", "sgd")),
             learning_rate=_checks.positive("learning_rate_init", self.learning_rate_init)
             * (scale if self.solver == "sgd" else 1),
@@ -198,7 +222,7 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
     def _loss_scale(self) -> float:
         """scikit-learn adds up a sample's outputs, where we average, and halves squared errors."""
         output = self.network_.output
-        halved = output == "linear" and self.loss in (None, "mse", "squared_error")
+        halved = self._objective.loss is mse
         return 1 if output == "softmax" else self.n_outputs_ / (2 if halved else 1)
 
     def _epoch(self, data: Rows) -> float:

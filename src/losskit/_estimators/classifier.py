@@ -3,19 +3,29 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import type_of_target, unique_labels
 from sklearn.utils.validation import column_or_1d
 
 import losskit as lk
 from losskit._cpu.launch import Array
 from losskit._estimators.base import BaseMLP
+from losskit._trainable import AnyLoss, chosen_loss, losses_for
+
+
+def _has_probabilities(classifier: "MLPClassifier") -> bool:
+    if hasattr(classifier, "network_"):
+        return classifier.network_.gives_probabilities
+    return not classifier._gives_scores()
 
 
 class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
     """A dense network for classes, with the parameters of scikit-learn's `MLPClassifier`.
 
-    `loss` is "cross_entropy" (the default) or "mse", or "focal" for two classes or several labels
-    a sample. `solver` is "adam" or "sgd".
+    `loss` is "cross_entropy" (the default), another name such as "focal" or "mse", or a loss
+    itself, such as a `custom_loss` of a logit. `loss_options` has its options, as in
+    `{"gamma": 1.0}`. With "hinge" there is `decision_function` in the place of `predict_proba`.
+    `solver` is "adam" or "sgd".
     """
 
     def partial_fit(
@@ -36,10 +46,17 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
             (scores > 0).astype(int) if self._multilabel else self.classes_[scores.argmax(axis=1)]
         )
 
+    @available_if(lambda self: not _has_probabilities(self))  # type: ignore[untyped-decorator]
+    def decision_function(self, X: ArrayLike) -> Array:
+        scores = self._logits(X)
+        return scores[:, 0] if self.n_outputs_ == 1 else scores
+
+    @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: ArrayLike) -> Array:
         scores = self._scores(X)
         return lk.sigmoid(scores) if self._multilabel else lk.softmax(scores)
 
+    @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
     def predict_log_proba(self, X: ArrayLike) -> Array:
         scores = self._scores(X)
         return -np.logaddexp(0, -scores) if self._multilabel else lk.log_softmax(scores)
@@ -49,26 +66,37 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
         tags.classifier_tags.multi_label = True
         return tags
 
+    def _gives_scores(self) -> bool:
+        return any(self.loss in pair for pair in losses_for("scores").items())
+
     def _scores(self, X: ArrayLike) -> Array:
         """A logit for each class."""
         logits = self._logits(X)
         if self.n_outputs_ > 1:
-            return logits
+            is_one_vs_rest = self.network_.output == "sigmoid" and not self._multilabel
+            # A softmax of their logarithms divides the sigmoids by their sum.
+            return -np.logaddexp(0, -logits) if is_one_vs_rest else logits
         return np.hstack([np.zeros_like(logits), logits])[:, : len(self.classes_)]
 
-    def _encode(self, y: Array, fresh: bool, classes: Any) -> tuple[Array, str, int]:
+    def _encode(self, y: Array, fresh: bool, classes: Any) -> tuple[Array, AnyLoss, str, int]:
         multilabel = type_of_target(y, input_name="y", raise_unknown=True) == "multilabel-indicator"
         y = y if multilabel else column_or_1d(y, warn=True)
         found = unique_labels(y if classes is None else classes)
         if fresh:
             self.classes_, self._multilabel = found, multilabel
+        is_binary = multilabel or len(self.classes_) <= 2
+        purpose = "yes-or-no targets" if is_binary else "more than two classes"
+        offered = losses_for("sigmoid" if is_binary else "softmax", "scores")
+        loss = chosen_loss(self._loss_choice, offered, purpose)
+        output = "linear" if self._gives_scores() else "sigmoid"
         if multilabel:
-            return y, "sigmoid", y.shape[1]
+            return y, loss, output, y.shape[1]
         if not np.isin(y, self.classes_).all():
             raise ValueError(f"y has classes beyond those of the first fit, {self.classes_}")
-        indices = np.searchsorted(self.classes_, y)
-        return (
-            (indices, "softmax", len(self.classes_))
-            if len(self.classes_) > 2
-            else (indices, "sigmoid", 1)
-        )
+        indices, count = np.searchsorted(self.classes_, y), len(self.classes_)
+        if is_binary:
+            return indices, loss, output, 1
+        if loss.definition.has_classes:
+            return indices, loss, "softmax", count
+        # Each class against the rest.
+        return indices[:, None] == np.arange(count), loss, output, count

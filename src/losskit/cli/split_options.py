@@ -9,6 +9,7 @@ from losskit.cli.options import table_path
 from losskit.tables.dialect import Dialect
 
 if TYPE_CHECKING:
+    from losskit.experiments.chosen_loss import ChosenLoss
     from losskit.experiments.dataset import Choices, Dataset
 
 Targets = Annotated[
@@ -68,6 +69,7 @@ def load_dataset(
     options: Scoring,
     seed: int,
     always_holds_out: bool = False,
+    loss: "ChosenLoss | None" = None,
 ) -> "Dataset":
     from losskit.cli import arguments
     from losskit.experiments.dataset import Splitting, prepare
@@ -88,4 +90,4 @@ def load_dataset(
     second = None if test is None else arguments.table([test], None, dialect, expected)
     method = None if split == "auto" else split
     splitting = Splitting(method, group, folds, second, always_holds_out)
-    return prepare(table, choices, holdout, seed, splitting)
+    return prepare(table, choices, holdout, seed, splitting, loss)

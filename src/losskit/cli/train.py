@@ -1,13 +1,11 @@
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from typer import Option
 
-from losskit.cli import column_options, console, options, split_options
+from losskit.cli import column_options, console, loss_options, options, split_options
 from losskit.cli.reading import reads_tables
 from losskit.tables.dialect import Dialect
-
-_Loss = Literal["cross_entropy", "binary_cross_entropy", "focal", "mse", "mae", "huber"]
 
 
 @reads_tables
@@ -20,7 +18,8 @@ def train(
     example: options.Example = None,
     report: options.Report = None,
     task: options.Task = None,
-    loss: Annotated[_Loss | None, Option(help="Picked for the task if not given.")] = None,
+    loss: loss_options.Loss = None,
+    loss_option: loss_options.LossOptions = None,
     hidden: options.Hidden = "64,32",
     activation: options.Activation = "relu",
     optimizer: options.Optimizer = "adam",
@@ -54,6 +53,7 @@ def train(
     from losskit._files import replacing
     from losskit.cli import arguments
     from losskit.experiments import fitting, records, summaries
+    from losskit.experiments.chosen_loss import ChosenLoss
     from losskit.experiments.dataset import Choices
 
     arguments.check_momentum(momentum, optimizer)
@@ -71,7 +71,10 @@ def train(
         keep_outliers or (),
     )
     scoring = split_options.Scoring(test, group, split, holdout, folds)
-    dataset = split_options.load_dataset(data, example, dialect, choices, scoring, seed)
+    chosen = ChosenLoss(loss, loss_options.parsed(loss_option))
+    dataset = split_options.load_dataset(
+        data, example, dialect, choices, scoring, seed, loss=chosen
+    )
     if not as_json:
         console.show(summaries.dataset_summary(dataset))
 
@@ -82,7 +85,7 @@ def train(
         "epochs": epochs,
         "patience": patience,
     }
-    recipe = fitting.Recipe(sizes, activation, optimizer, loss, batch_size, seed, given)
+    recipe = fitting.Recipe(sizes, activation, optimizer, batch_size, seed, given)
     with console.progress("Training") as advance:
         fit = fitting.fit(dataset, recipe, advance)
 

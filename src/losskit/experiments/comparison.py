@@ -14,10 +14,16 @@ from losskit.experiments.fitting import new_network
 from losskit.experiments.folds import Fold, Part
 from losskit.experiments.measures import Answers, Measures, held_out_answers, measure
 from losskit.experiments.scores import Scores
-from losskit.nn.objectives import OBJECTIVES, checked_rows
+from losskit.nn.objectives import checked_rows
 from losskit.nn.trainer import Trainer
 
 NORMAL, WRONG = STARTS = "normal", "confidently wrong"
+# By output. Only losses that aim at the same answer can race to one goal: a quantile's does not.
+_RACERS = {
+    "softmax": ("cross_entropy", "mse"),
+    "sigmoid": ("binary_cross_entropy", "focal", "mse"),
+    "linear": ("mse", "mae", "huber"),
+}
 # As a logit, this is 99.995% sure. As a number, it is ten standard deviations out.
 _WRONG_BIAS = 10
 _CHECKPOINTS, _MOST_CHECKPOINT_ROWS = 120, 2000
@@ -90,7 +96,7 @@ def compare(
     """`on_run` hears how many runs are done, and how many there are."""
     target, judged = dataset.target, dataset.holdout or dataset.training
     checkpoints = sorted({0, *np.geomspace(1, steps, _CHECKPOINTS).round().astype(int).tolist()})
-    entries = list(product(STARTS, OBJECTIVES[target.output[0]]))
+    entries = list(product(STARTS, _RACERS[target.output[0]]))
     runs: dict[tuple[str, str], list[Run]] = {entry: [] for entry in entries}
     folds, started = dataset.cross_validation or (), count()
 

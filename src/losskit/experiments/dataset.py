@@ -9,6 +9,7 @@ import numpy as np
 
 from losskit._cpu.launch import Array
 from losskit.experiments import second_table
+from losskit.experiments.chosen_loss import ChosenLoss, check_domain
 from losskit.experiments.folds import FEWEST_ROWS_TO_SPLIT, Columns, Fold
 from losskit.experiments.holdout import Groups, Method, Split, choose_split
 from losskit.experiments.measures import Answers
@@ -94,7 +95,9 @@ class Dataset(Fold):
     def score(self, answers: Answers) -> Scores:
         """For the scored rows, in their order."""
         classes = len(self.target.classes or ())
-        return score(answers, self.blocks, classes, self.cross_validation is not None)
+        return score(
+            answers, self.blocks, classes, self.cross_validation is not None, self.objective
+        )
 
 
 def prepare(
@@ -103,19 +106,26 @@ def prepare(
     holdout: float | None,
     seed: int,
     splitting: Splitting | None = None,
+    loss: ChosenLoss | None = None,
 ) -> Dataset:
     """`holdout` is a fraction of the rows. With None, a small table is cross-validated."""
-    asked = splitting or Splitting()
+    asked, loss = splitting or Splitting(), loss or ChosenLoss()
     group_column = None if asked.group is None else table.column(asked.group)
     if group_column is not None:
         if group_column == table.column(choices.target):
             raise ValueError(f"{table.names[group_column]!r} cannot be both --target and --group")
         choices = replace(choices, drop=[*choices.drop, table.names[group_column]])
+    if choices.task is None and loss.needs_numbers:
+        # Counts would otherwise be taken for classes. Names read as infinite.
+        has_names = np.isinf(table.numbers(table.column(choices.target))).any()
+        choices = replace(choices, task=None if has_names else "regression")
     target_column, truth, task_reason, roles = select(table, choices)
+    objective = loss.objective(truth)
+    check_domain(objective, table, target_column, truth)
     if group_column is not None:
         roles[group_column] = Role(table.names[group_column], None, "the rows' group")
     inputs = {role.name: role.values for role in roles.values() if role.values is not None}
-    columns = Columns(inputs, table.names[target_column], truth)
+    columns = Columns(inputs, table.names[target_column], truth, objective)
     groups = _groups(table, group_column)
     split = choose_split(inputs, truth, _clocks(table, roles), groups, asked.method, seed)
     notes = [*table.notes, *_class_notes(truth), *split.notes]

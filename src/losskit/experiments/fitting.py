@@ -7,12 +7,13 @@ from dataclasses import dataclass, replace
 from threading import Event
 
 from losskit import nn
-from losskit.experiments.baselines import constant_answers, linear_model
+from losskit.experiments.baselines import constant_answers, constant_guess, linear_model
+from losskit.experiments.chosen_loss import options_in_force, scaled_objective
 from losskit.experiments.dataset import Dataset
 from losskit.experiments.folds import Fold
 from losskit.experiments.measures import Answers, held_out_answers
 from losskit.experiments.scores import Scores
-from losskit.nn.objectives import loss_name
+from losskit.nn.start import start_at
 
 # Small tables get many epochs and large ones few, so that time grows no faster than the rows.
 _MOST_STEPS, _FEWEST_EPOCHS, _MOST_EPOCHS = 200_000, 20, 2000
@@ -22,6 +23,7 @@ _PATIENCE_STEPS, _LEAST_PATIENCE = 1500, 4
 @dataclass(frozen=True)
 class Fit:
     model: nn.Model
+    # With the loss's options in the target's own unit.
     settings: nn.Settings
     history: nn.History
     # For "holdout", "linear" and "constant". Empty if no rows were held out.
@@ -35,7 +37,6 @@ class Recipe:
     hidden: Sequence[int]
     activation: str
     optimizer: str
-    loss: str | None
     batch_size: int | None
     seed: int
     # Other fields of `nn.Settings`. Those that are None follow the number of rows.
@@ -54,7 +55,8 @@ def _settings(fold: Fold, recipe: Recipe) -> nn.Settings:
     batch_size = recipe.batch_size or (32 if rows < 50_000 else 256)
     steps = math.ceil(rows / batch_size)
     defaults = nn.Settings(
-        loss=loss_name(fold.target.output[0], recipe.loss),
+        loss=fold.objective.name,
+        loss_options=scaled_objective(fold.objective, fold.target).options,
         optimizer=recipe.optimizer,
         learning_rate=0.001 if recipe.optimizer == "adam" else 0.03,
         batch_size=batch_size,
@@ -72,6 +74,8 @@ def _train(
     fold: Fold, recipe: Recipe, on_progress: Callable[[float], object]
 ) -> tuple[nn.Network, nn.Settings, nn.History]:
     network = new_network(fold, recipe.hidden, recipe.activation, recipe.seed)
+    if fold.objective.loss.definition.measure:
+        start_at(network, constant_guess(fold).biases[0])
     settings, is_validation = _settings(fold, recipe), fold.validation
     inputs, targets = fold.training.inputs, fold.target.encode(fold.training.truth)
     validation = (inputs[is_validation], targets[is_validation]) if is_validation.any() else None
@@ -125,4 +129,5 @@ def fit(dataset: Dataset, recipe: Recipe, on_progress: Callable[[int, int], obje
         joined["constant"] = constant_answers(dataset, joined["holdout"].truth)
     scores = {name: dataset.score(each) for name, each in joined.items()}
     model = nn.Model(network, dataset.features, dataset.target, dataset.decimal_commas)
+    settings = replace(settings, loss_options=options_in_force(dataset.objective, dataset.target))
     return Fit(model, settings, history, scores)

@@ -6,7 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from losskit._cpu.launch import Array
+from losskit.experiments.chosen_loss import scaled_target
 from losskit.experiments.splitting import Splitter
+from losskit.nn.objectives import Objective
 from losskit.tables.encoding import Category, Column, Feature, Number, Target, encode
 from losskit.tables.labels import Labels
 from losskit.tables.names import listed
@@ -30,6 +32,8 @@ class Fold:
     holdout: Part | None
     # A mask of the training rows that tell when to stop.
     validation: Array
+    # With its options in the target's own unit.
+    objective: Objective
 
     @property
     def task(self) -> str:
@@ -49,11 +53,12 @@ class Fold:
 
 @dataclass(frozen=True)
 class Columns:
-    """A table's inputs by name, and its target."""
+    """A table's inputs by name, its target, and the loss."""
 
     inputs: dict[str, Column]
     target_name: str
     truth: Column
+    objective: Objective
 
     def fold(self, training: Array, held: Array, splitter: Splitter) -> Fold:
         features = tuple(_fit(name, values[training]) for name, values in self.inputs.items())
@@ -61,10 +66,12 @@ class Columns:
         if isinstance(self.truth, Labels):
             target = Target(self.target_name, self.truth.names)
         else:
-            target = Target.for_numbers(self.target_name, self.truth[training])
+            target = scaled_target(self.objective, self.target_name, self.truth[training])
         validation = self._validation(training, splitter)
         holdout = self.part(features, held) if len(held) else None
-        return Fold(features, target, self.part(features, training), holdout, validation)
+        return Fold(
+            features, target, self.part(features, training), holdout, validation, self.objective
+        )
 
     def part(self, features: tuple[Feature, ...], rows: Array) -> Part:
         truth = self.truth.codes if isinstance(self.truth, Labels) else self.truth

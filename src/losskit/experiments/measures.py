@@ -1,4 +1,4 @@
-"""Measures that mean the same whatever loss a network was trained with."""
+"""Measures of a network's answers. Most mean the same whatever loss it was trained with."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Self
@@ -9,11 +9,14 @@ import losskit as lk
 from losskit._cpu.launch import Array
 from losskit.experiments.folds import Fold, Part
 from losskit.nn import Network
+from losskit.nn.objectives import Objective
 from losskit.tables.encoding import Target
 
 Measures = dict[str, float]
 # Rows times classes decoded at once.
 _CHUNK = 1 << 22
+# A prediction this near the truth, in parts of its range, equals it but for float32's rounding.
+_TIE = 1e-6
 
 
 class Answers(NamedTuple):
@@ -54,6 +57,17 @@ class Answers(NamedTuple):
         with np.errstate(invalid="ignore"):
             errors /= unit
         return {"rmse": errors**2, "mae": errors}, unit
+
+    def own_losses(self, objective: Objective) -> Array:
+        """For each row, the term of the loss's own measure."""
+        definition = objective.loss.definition
+        outputs = np.log(self.predicted) if definition.output == "exp" else self.predicted
+        losses: Array = objective.loss(outputs, self.truth, reduction="none", **objective.options)
+        return 2 * losses if definition.measure == "deviance" else losses
+
+    def covered(self) -> Array:
+        """Whether the truth is at most the prediction."""
+        return np.asarray(self.truth <= self.predicted + _TIE * np.ptp(self.truth))
 
     def measures(self) -> Measures:
         terms, unit = self.terms()

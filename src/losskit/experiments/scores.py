@@ -10,6 +10,7 @@ from losskit._cpu.launch import Array
 from losskit.experiments import intervals
 from losskit.experiments.intervals import Interval
 from losskit.experiments.measures import Answers, from_mean
+from losskit.nn.objectives import Objective
 from losskit.scoring.confusion import precision_and_recall
 from losskit.scoring.ranking import ranking_scores
 
@@ -35,13 +36,14 @@ class Scores:
     answers: Answers
     figures: dict[str, Estimate]
     by_class: list[ClassFigures]
+    # The figure that decides which of two models is the better.
+    loss_name: str
     # The loss with each block left out.
     loss_replicates: Array
 
     @property
     def loss(self) -> float:
-        """The log loss or the RMSE."""
-        return self.figures["log_loss" if self.by_class else "rmse"].value or 0.0
+        return self.figures[self.loss_name].value or 0.0
 
     def clearly_beats(self, other: "Scores") -> bool:
         """Whether the loss is the lower by more than chance, on the same rows."""
@@ -53,10 +55,17 @@ class Scores:
         return interval is None or interval[0] > 0
 
 
-def score(answers: Answers, blocks: Array, classes: int, is_cross_validated: bool) -> Scores:
+def score(
+    answers: Answers,
+    blocks: Array,
+    classes: int,
+    is_cross_validated: bool,
+    objective: Objective | None = None,
+) -> Scores:
     """`blocks` numbers each row's block: rows in different blocks are taken as independent.
 
-    It is empty for rows that were trained on, which get no interval.
+    It is empty for rows that were trained on, which get no interval. `objective` adds the figures
+    that are its loss's own.
     """
     blocks = blocks if blocks.size else np.zeros(len(answers.truth), int)
     jackknife = _Jackknife(blocks)
@@ -68,7 +77,14 @@ def score(answers: Answers, blocks: Array, classes: int, is_cross_validated: boo
         for name, value in values.items()
     }
     if not classes:
-        return Scores(answers, figures, [], left_out["rmse"])
+        if objective is None or not (name := objective.loss.definition.measure):
+            return Scores(answers, figures, [], "rmse", left_out["rmse"])
+        losses = answers.own_losses(objective)
+        mean, replicates = float(losses.mean()), jackknife.means(losses)
+        own = {name: Estimate(mean, intervals.of_positive(mean, replicates, widening))}
+        if "quantile" in objective.loss.definition.keywords:
+            own["coverage"] = _coverage(answers.covered(), jackknife, widening)
+        return Scores(answers, own | figures, [], name, replicates)
 
     # How strongly neighbours depend on each other shows in the losses, even if no row is wrong.
     if_independent = answers.losses.var() / len(blocks)
@@ -106,7 +122,12 @@ def score(answers: Answers, blocks: Array, classes: int, is_cross_validated: boo
         )
         for n in range(classes)
     ]
-    return Scores(answers, figures, by_class, left_out["log_loss"])
+    return Scores(answers, figures, by_class, "log_loss", left_out["log_loss"])
+
+
+def _coverage(is_covered: Array, jackknife: "_Jackknife", widening: float) -> Estimate:
+    value, replicates = float(is_covered.mean()), jackknife.means(is_covered)
+    return Estimate(value, intervals.of_proportion(value, replicates, len(is_covered), 1, widening))
 
 
 class _Jackknife:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from losskit.experiments.chosen_loss import check_domain
 from losskit.experiments.folds import Columns, Fold, Part
 from losskit.tables.encoding import Column, Number
 from losskit.tables.labels import Labels
@@ -24,13 +25,14 @@ def read_columns(table: Table, like: Columns) -> Columns:
     truth = _truth(table, found[like.target_name], like.truth)
     if not len(table):
         raise ValueError(f"{table.path} has no row with a value for {like.target_name!r}")
+    check_domain(like.objective, table, found[like.target_name], truth)
     inputs = {
         name: (spellings if isinstance(values, Labels) else Table.checked_numbers)(
             table, found[name]
         )
         for name, values in like.inputs.items()
     }
-    return Columns(inputs, like.target_name, truth)
+    return Columns(inputs, like.target_name, truth, like.objective)
 
 
 def _truth(table: Table, column: int, like: Column) -> Column:

@@ -25,7 +25,7 @@ _INTERVALS = "In brackets: 95% intervals."
 
 
 def figure(name: str, value: float | None) -> str:
-    if value is None or name in ("accuracy", "precision", "recall"):
+    if value is None or name in ("accuracy", "precision", "recall", "coverage"):
         return percent(value)
     if name in ("roc_auc", "average_precision"):
         return proportion(value)
@@ -80,8 +80,12 @@ def _scored_rows(dataset: Dataset) -> str:
 
 def fit_summary(dataset: Dataset, fit: Fit) -> Summary:
     history, settings = fit.history, fit.settings
+    options = ", ".join(
+        f"{name}={value:.6g}" for name, value in (settings.loss_options or {}).items()
+    )
+    loss = f"{settings.loss} loss" + f" ({options})" * bool(options)
     summary: Summary = [
-        f"Trained a {_shape(fit.model.network)} with the {settings.loss} loss and "
+        f"Trained a {_shape(fit.model.network)} with the {loss} and "
         f"{settings.optimizer}, for {len(history.loss):,} epochs."
     ]
     if history.validation_loss:
@@ -93,14 +97,21 @@ def fit_summary(dataset: Dataset, fit: Fit) -> Summary:
         return summary
     ours, constant = fit.scores["holdout"], fit.scores["constant"]
     rows = [
-        [MEASURE_NAMES[name], *(_cell(name, each.figures[name]) for each in fit.scores.values())]
+        [
+            MEASURE_NAMES.get(name, name.replace("_", " ")),
+            *(_cell(name, each.figures[name]) for each in fit.scores.values()),
+        ]
         for name in ours.figures
+        # A quantile lies off the middle on purpose.
+        if not ("coverage" in ours.figures and name in ("rmse", "mae"))
     ]
     summary.append(Grid([_scored_rows(dataset), *map(CONTENDERS.__getitem__, fit.scores)], rows, 1))
     classes = dataset.target.classes or []
     summary += _class_summary(classes, ours)
     ranked = f" ROC AUC and average precision are for {classes[1]!r}." if len(classes) == 2 else ""
     summary.append(_INTERVALS + ranked)
+    if coverage := ours.figures.get("coverage"):
+        summary.append(_coverage_summary(coverage, (settings.loss_options or {})["quantile"]))
     if not ours.loss < constant.loss:
         cause = (
             "Either these columns say little about the target, or training needs a lower "
@@ -117,6 +128,16 @@ def fit_summary(dataset: Dataset, fit: Fit) -> Summary:
             f"{unit[dataset.split.method]} would tell."
         )
     return summary
+
+
+def _coverage_summary(coverage: Estimate, quantile: float) -> str:
+    aim = f"Coverage, the share of rows at or below their prediction, aims at {100 * quantile:g}%."
+    low, high = coverage.interval or (0, 1)
+    if high < quantile:
+        return f"{aim} The network falls short of that by more than chance."
+    if low > quantile:
+        return f"{aim} The network exceeds that, which is right only if many rows tie there."
+    return aim
 
 
 def _class_summary(classes: list[str], scores: Scores) -> Summary:

@@ -33,7 +33,9 @@ def of_c(plan: Plan, real: str, strings: list[str], key_size: int) -> tuple[int,
     names = [*(column.feature.name for column in plan.columns), *(plan.target.classes or ())]
     # Equal strings are stored once.
     text = _WORD * len(names + strings) + sum(len(s.encode()) + 1 for s in {*names, *strings})
-    has_exp = bool(plan.target.classes or plan.activation in ("tanh", "sigmoid"))
+    has_exp = bool(
+        plan.target.classes or plan.largest_logarithm or plan.activation in ("tanh", "sigmoid")
+    )
     code = (
         _C_CODE
         + _C_CLASSES * bool(plan.target.classes)

@@ -1,5 +1,6 @@
 """What both languages need to know of a model, once it has been found fit to export."""
 
+import math
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Generic, NamedTuple, TypeVar
@@ -9,7 +10,7 @@ import numpy as np
 from losskit import nn
 from losskit._cpu.launch import Array
 from losskit.export.trials import Trials, trials_for
-from losskit.tables.encoding import Category, Feature, Number, Target
+from losskit.tables.encoding import LARGEST_LOGARITHM, Category, Feature, Number, Target
 from losskit.tables.labels import exact_only, missing_spellings, tidy
 
 MOST_PARAMETERS = 2_000_000
@@ -76,6 +77,11 @@ class Plan:
         """A number has no confidence. The rest stay, so that callers survive new columns."""
         unused = () if self.target.classes else ("LOW_CONFIDENCE",)
         return {name: meaning for name, meaning in _STATUSES.items() if name not in unused}
+
+    @property
+    def largest_logarithm(self) -> float | None:
+        """The bound on the network's output under a log link, and None without one."""
+        return LARGEST_LOGARITHM if self.target.link == "log" else None
 
     @property
     def is_activated(self) -> bool:
@@ -150,7 +156,10 @@ def _check_sizes(network: nn.Network, features: tuple[Feature, ...], target: Tar
 def _offset(features: tuple[Feature, ...], target: Target) -> float:
     numbers = [feature for feature in features if isinstance(feature, Number)]
     spans = [(f.name, f.mean, f.scale, max(-f.low, f.high)) for f in numbers]
-    spans.append((target.name, target.mean, target.scale, abs(target.mean)))
+    farthest = (
+        target.scale * math.exp(LARGEST_LOGARITHM) if target.link == "log" else abs(target.mean)
+    )
+    spans.append((target.name, target.mean, target.scale, farthest))
     offset = 0.0
     for name, mean, scale, largest in spans:
         extreme = max(largest, scale, 1 / scale)

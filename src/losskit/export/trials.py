@@ -23,7 +23,7 @@ class Trials:
     accepts_gaps: bool
     # A reading of the first numeric column that must be refused.
     far: float | None
-    # Relative to a probability, or to the target's standard deviation.
+    # Relative to a probability or an amount under a log link, and otherwise to the target's scale.
     tolerance: float
 
 

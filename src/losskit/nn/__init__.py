@@ -1,5 +1,11 @@
 """A small dense network, trained by losskit's own kernels."""
 
+from losskit._cpu.forking import compiling
+
+with compiling:
+    # It imports Numba, which an interrupt would leave half set up.
+    from losskit._cpu.network import launch as _launch  # noqa: F401
+
 from losskit.nn.model import Model
 from losskit.nn.model_file import load, save
 from losskit.nn.network import Network

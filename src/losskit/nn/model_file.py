@@ -18,8 +18,8 @@ from losskit.nn.network import Network
 from losskit.tables.encoding import Category, Feature, Number, Target
 from losskit.tables.labels import exact_only
 
-# A model is saved as version 1 unless a reader of that version would get it wrong.
-FORMAT_VERSION = 1.1
+# A model is saved as the lowest version whose readers get it right.
+FORMAT_VERSION = 1.2
 _KINDS: dict[str, type[Feature]] = {"number": Number, "category": Category}
 
 
@@ -27,11 +27,11 @@ def save(model: Model | Network, path: str | os.PathLike[str]) -> None:
     """Write `model`. A file that is already there is replaced whole or not at all."""
     model = Model(model) if isinstance(model, Network) else model
     description = {
-        "version": FORMAT_VERSION if any(map(_needs_exact_match, model.features)) else 1,
+        "version": _version(model),
         "activation": model.network.activation,
         "output": model.network.output,
         "features": [{"kind": feature.kind, **asdict(feature)} for feature in model.features],
-        "target": model.target and asdict(model.target),
+        "target": model.target and _target_fields(model.target),
         "decimal_commas": model.decimal_commas,
     }
     description["crc32"] = _checksum(description, model.network)
@@ -61,6 +61,19 @@ def load(path: str | os.PathLike[str]) -> Model:
         f"{path} has format version {description['version']}, and this losskit reads up to "
         f"version {FORMAT_VERSION}: upgrade losskit"
     )
+
+
+def _version(model: Model) -> float:
+    if model.network.output == "exp":
+        return 1.2
+    return 1.1 if any(map(_needs_exact_match, model.features)) else 1
+
+
+def _target_fields(target: Target) -> dict[str, Any]:
+    """Readers before version 1.2 know no `link`."""
+    return {
+        key: value for key, value in asdict(target).items() if (key, value) != ("link", "identity")
+    }
 
 
 def _needs_exact_match(feature: Feature) -> bool:

@@ -19,15 +19,20 @@ ACTIVATIONS: dict[str, Bound[Program] | None] = {
     **{name: function(name) for name in ("relu", "tanh", "sigmoid")},
     "identity": None,
 }
-_OUTPUTS: dict[str, Any] = {"softmax": softmax, "sigmoid": sigmoid, "linear": np.asarray}
+_OUTPUTS: dict[str, Any] = {
+    "softmax": softmax,
+    "sigmoid": sigmoid,
+    "linear": np.asarray,
+    "exp": np.exp,
+}
 MOST_UNITS, MOST_PARAMETERS = 100_000, 200_000_000
 
 
 class Network:
     """Dense layers of the given `sizes`, from the inputs to the outputs.
 
-    `activation` is "relu", "tanh", "sigmoid" or "identity", and `output` is "softmax", "sigmoid"
-    or "linear". Weights start at random (Glorot's uniform range), and biases at 0.
+    `activation` is "relu", "tanh", "sigmoid" or "identity", and `output` is "softmax", "sigmoid",
+    "linear" or "exp". Weights start at random (Glorot's uniform range), and biases at 0.
     """
 
     def __init__(
@@ -67,6 +72,10 @@ class Network:
         return self._sizes
 
     @property
+    def gives_probabilities(self) -> bool:
+        return self.output in ("softmax", "sigmoid")
+
+    @property
     def parameters(self) -> Array:
         """All weights and biases in one array, of which `weights` and `biases` are views."""
         return self._parameters
@@ -86,12 +95,12 @@ class Network:
         return twin
 
     def logits(self, inputs: ArrayLike) -> Array:
-        """The last layer's values for each row, before any softmax or sigmoid."""
+        """The last layer's values for each row, before the output function."""
         rows = self.checked_inputs(inputs)
         return launch.predict(self.sizes, self.parameters, ACTIVATIONS[self.activation], rows)
 
     def predict(self, inputs: ArrayLike) -> Array:
-        """Probabilities, or numbers for a linear output, with a row for each row of `inputs`."""
+        """Probabilities or numbers, with a row for each row of `inputs`."""
         return _OUTPUTS[self.output](self.logits(inputs))
 
     def checked_inputs(self, inputs: ArrayLike) -> Array:
@@ -117,6 +126,6 @@ def finite(name: str, array: Array, dtype: np.dtype[Any]) -> Array:
         position = tuple(np.argwhere(~np.isfinite(converted))[0])
         raise ValueError(
             f"{entry(name, position)} is {array[position]}, which is no finite {dtype}: "
-            "fill gaps and scale the numbers first"
+            "fill missing values and scale the numbers first"
         )
     return converted

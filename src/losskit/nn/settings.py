@@ -1,13 +1,17 @@
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
 from losskit import _checks
+from losskit._trainable import LossChoice
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     """How to train. `docs/networks.md` explains each field."""
 
-    loss: str | None = None
+    loss: LossChoice = None
+    loss_options: Mapping[str, Any] | None = field(default=None, hash=False)
     optimizer: str = "adam"
     learning_rate: float = 0.001
     batch_size: int = 32

@@ -42,7 +42,7 @@ class Trainer:
         """Use other settings from here on, with the optimiser's averages as they are."""
         is_adam = settings.optimizer == "adam"
         self.settings, self.learning_rate = settings, float(settings.learning_rate)
-        self.objective = objective_for(self.network, settings.loss)
+        self.objective = objective_for(self.network.output, settings.loss, settings.loss_options)
         self._optimizer = Optimizer(
             is_adam,
             float(settings.beta_1 if is_adam else settings.momentum),
@@ -55,12 +55,8 @@ class Trainer:
         self._stepper: Stepper | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        # A stepper holds addresses and a program holds graphs, which belong to one process.
-        return vars(self) | {"_stepper": None, "objective": None}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self.objective = objective_for(self.network, self.settings.loss)
+        # A stepper holds addresses, which belong to one process.
+        return vars(self) | {"_stepper": None}
 
     def epoch(self, data: Rows) -> Stretch:
         order = np.arange(len(data.inputs), dtype=np.int64)
@@ -76,7 +72,8 @@ class Trainer:
         batch_size = int(min(self.settings.batch_size, len(order)))
         if self._stepper is None or self._stepper.batch_size != batch_size:
             layers = network.sizes, network.parameters, ACTIVATIONS[network.activation]
-            self._stepper = Stepper(*layers, self.objective, network.output, batch_size)
+            bound = self.objective.bind(network.sizes[-1])
+            self._stepper = Stepper(*layers, *bound, network.output, batch_size)
         step_work = (batch_size + UPDATE_ROWS) * (network.parameters.size + _STEP_PARAMETERS)
         rows_per_call = batch_size * max(1, _WORK_PER_CALL // step_work)
 
@@ -87,8 +84,10 @@ class Trainer:
             self.steps += math.ceil(len(part) / batch_size)
         loss, correct, seen, lengths = sums.tolist()
         if not (math.isfinite(loss + lengths) and np.isfinite(network.parameters).all()):
+            definition = self.objective.loss.definition
+            hint = f". Is {definition.name} finite for every prediction?" * definition.is_custom
             raise DivergedError(
                 f"training diverged within {self.steps:,} steps: lower the learning rate from "
-                f"{self.learning_rate:g}, or scale the data"
+                f"{self.learning_rate:g}, or scale the data{hint}"
             )
         return Stretch(loss / seen, correct / seen, lengths / (self.steps - first_step))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from numpy.typing import ArrayLike
 
 from losskit.nn.network import Network
-from losskit.nn.objectives import checked_rows, mean_loss
+from losskit.nn.objectives import checked_rows
 from losskit.nn.settings import Settings
 from losskit.nn.stopping import EarlyStopping
 from losskit.nn.trainer import Trainer
@@ -20,7 +20,7 @@ class History:
     """One figure for each epoch. A row's loss and accuracy count before its own step."""
 
     loss: list[float] = field(default_factory=list)
-    # Empty for a linear output.
+    # Empty unless the outputs are probabilities.
     accuracy: list[float] = field(default_factory=list)
     # The mean length of the steps' gradients.
     gradient_size: list[float] = field(default_factory=list)
@@ -46,8 +46,10 @@ def train(
     """
     settings = settings or Settings()
     trainer, history = Trainer(network.copy(), settings), History()
-    data = checked_rows(network, inputs, targets, weights)
-    checks = None if validation is None else checked_rows(network, *validation)
+    data = checked_rows(network, inputs, targets, weights, trainer.objective)
+    checks = (
+        None if validation is None else checked_rows(network, *validation, None, trainer.objective)
+    )
     stopping = EarlyStopping(patience=settings.patience, relative_tolerance=_TOLERANCE)
     kept = trainer.network.parameters
 
@@ -55,12 +57,12 @@ def train(
         stretch = trainer.epoch(data)
         history.loss.append(stretch.loss)
         history.gradient_size.append(stretch.gradient_size)
-        if network.output != "linear":
+        if network.gives_probabilities:
             history.accuracy.append(stretch.accuracy)
         if checks is None:
             history.kept_epoch = epoch
         else:
-            loss = mean_loss(trainer.network, trainer.objective, checks)
+            loss = trainer.objective.mean(trainer.network, checks)
             history.validation_loss.append(loss)
             if stopping.update(loss):
                 kept, history.kept_epoch = trainer.network.parameters.copy(), epoch

@@ -1,7 +1,7 @@
 """How columns become a network's inputs and targets. A saved model holds these."""
 
 from dataclasses import dataclass
-from typing import ClassVar, Self, TypeAlias
+from typing import ClassVar, Literal, Self, TypeAlias
 
 import numpy as np
 
@@ -17,6 +17,8 @@ FARTHEST = 1e12
 _FAR_RANGES = 1.5
 # A dead sensor reads about 0, which is often within that margin.
 _NEAR_ZERO = 0.1
+# Under a log link, a network's output is held within this, so that no prediction overflows or is 0.
+LARGEST_LOGARITHM = 30.0
 
 
 def _centre_and_spread(numbers: Array) -> tuple[float, float]:
@@ -133,14 +135,21 @@ def encode(features: tuple[Feature, ...], columns: list[Column], rows: Array | s
 
 @dataclass(frozen=True)
 class Target:
-    """Named classes, or else a number, which the network predicts as (number - mean) / scale."""
+    """Named classes, or else a number, which the network predicts as (number - mean) / scale.
+
+    Under the `link` "log", its last layer gives the logarithm of that.
+    """
 
     name: str
     classes: list[str] | None = None
     mean: float = 0.0
     scale: float = 1.0
+    link: Literal["identity", "log"] = "identity"
 
     def __post_init__(self) -> None:
+        _checks.choice("link", self.link, ("identity",) if self.classes else ("identity", "log"))
+        if self.link == "log" and self.mean:
+            raise ValueError(f"mean is {self.mean}, but must be 0 under a log link")
         _checks.number("mean", self.mean, low=-np.inf)
         _checks.positive("scale", self.scale)
 
@@ -148,11 +157,16 @@ class Target:
     def for_numbers(cls, name: str, numbers: Array) -> Self:
         return cls(name, None, *_centre_and_spread(numbers))
 
+    @classmethod
+    def for_amounts(cls, name: str, amounts: Array) -> Self:
+        """Scaled to a mean of 1, so that zeros stay zeros and the logarithm lies near 0."""
+        return cls(name, None, 0.0, _centre_and_spread(amounts)[0] or 1.0, "log")
+
     @property
     def output(self) -> tuple[str, int]:
         """The kind and number of a network's outputs. A sigmoid stands for the second class."""
         if self.classes is None:
-            return "linear", 1
+            return "exp" if self.link == "log" else "linear", 1
         return ("sigmoid", 1) if len(self.classes) == 2 else ("softmax", len(self.classes))
 
     def encode(self, values: Array) -> Array:
@@ -162,6 +176,8 @@ class Target:
     def decode(self, logits: Array) -> Array:
         """From a network's last layer, a logit for every class, or numbers in their own unit."""
         logits = logits.astype(np.float64)
+        if self.link == "log":
+            logits = np.exp(logits.clip(-LARGEST_LOGARITHM, LARGEST_LOGARITHM))
         if self.classes is None:
             return logits[:, 0] * self.scale + self.mean
         return np.hstack([np.zeros_like(logits), logits]) if len(self.classes) == 2 else logits

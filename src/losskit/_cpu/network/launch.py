@@ -11,7 +11,7 @@ from losskit._cpu.compiler import compile_entry
 from losskit._cpu.network import passes
 from losskit._cpu.network.optimizers import Optimizer
 from losskit._cpu.network.passes import Head, Layers, Rows
-from losskit._cpu.network.stages import CONTEXT_WORDS, class_stage, pointwise_stage
+from losskit._cpu.network.stages import class_stage, new_context, pointwise_stage
 from losskit._cpu.threads import ALONE, team_for
 from losskit._expr.program import Bound, Program
 from losskit._rows.program import RowProgram
@@ -38,7 +38,7 @@ def _layers(
         table.append((width, units, first, place))
         first, place = first + (width + 1) * units, place + rows * units
     real: Any = parameters.dtype
-    stage = 0 if activation is None else pointwise_stage(activation, real.type)
+    stage = 0 if activation is None else pointwise_stage(activation.program, 0, real.type)
     buffers = np.empty(place, real), np.empty(place, real)
     return Layers(len(table), np.array(table, np.int64), parameters, *buffers, stage, ALONE)
 
@@ -67,22 +67,25 @@ class Stepper:
         parameters: Array,
         activation: Bound[Program] | None,
         loss: Bound[Program],
+        parameter: Array | None,
         output: str,
         batch_size: int,
     ) -> None:
+        """`parameter` is the loss's option that broadcasts over the output units."""
         real: Any = parameters.dtype
         units = sizes[-1]
         if not isinstance(loss.program, RowProgram):
-            stage, context = pointwise_stage(loss, real.type), np.empty(0, np.int64)
+            stage = pointwise_stage(loss.program, len(loss.uniforms), real.type)
+            values = [] if parameter is None else np.resize(parameter, batch_size * units)
+            context = new_context(loss, np.asarray(values, real))
             kind = passes.SIGMOID if output == "sigmoid" else passes.LINEAR
             width, target_type = units, real
         else:
             plan = plan_for(loss.program, (batch_size, units, 1), real.itemsize)
             assert not plan.shared_scratch
-            stage = class_stage(plan.recipe, real.type, loss.uniforms)
-            # The last 8 words let the kernel align its scratch.
-            context = np.empty(CONTEXT_WORDS + plan.own_scratch // 8 + 8, np.int64)
-            context[:CONTEXT_WORDS] = plan.sizes
+            stage = class_stage(plan.recipe, len(loss.uniforms), real.type)
+            # The last 64 bytes let the kernel align its scratch.
+            context = new_context(loss, np.empty(plan.own_scratch + 64, np.uint8), plan.sizes)
             kind, width, target_type = passes.SOFTMAX, 1, np.dtype(np.int64)
         self.batch_size = batch_size
         self._layers = _layers(sizes, parameters, activation, batch_size)
