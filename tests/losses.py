@@ -32,7 +32,7 @@ class Loss:
 
     @property
     def is_regression(self):
-        return self.name in ("mse", "mae", "huber")
+        return self.name in ("mse", "mae", "huber", "quantile_loss", "log_cosh")
 
     @property
     def takes_probabilities(self):
@@ -51,11 +51,19 @@ class Loss:
                 prediction /= prediction.sum(-1, keepdims=True)
             return prediction.astype(dtype), target
         target = random.random(shape)
+        if self.name in ("poisson_loss", "tweedie_loss"):
+            target = self._amounts(prediction, np.floor(6 * target))
         if not (self.soft or self.is_regression):
             target = target.round()
         if self.takes_probabilities:
             prediction = np.minimum(1 / (1 + np.exp(-prediction)), 1 - np.finfo(dtype).eps)
         return prediction.astype(dtype), target.astype(dtype)
+
+    def _amounts(self, prediction, counts):
+        """Near a perfect prediction, only a target of 1 has a logarithm that is not rounded."""
+        counts = counts + (self.options.get("power") == 2)
+        is_near = np.abs(prediction - np.log(np.maximum(counts, 1e-9))) < 1
+        return np.where(prediction == 0, 3, np.where(is_near, 1, counts))
 
 
 CLASS_WEIGHT = [0.5, 1, 2, 4, 0.25]
@@ -65,6 +73,7 @@ PLAIN = [
     *map(Loss, ["focal_loss_with_logits", "cross_entropy", "cross_entropy_with_probs"]),
     Loss("cross_entropy", soft=True),
     Loss("cross_entropy_with_probs", soft=True),
+    *map(Loss, ["quantile_loss", "log_cosh", "poisson_loss", "tweedie_loss", "hinge_loss"]),
 ]
 WITH_OPTIONS = [
     Loss("huber", {"delta": 0.3}),
@@ -75,6 +84,10 @@ WITH_OPTIONS = [
     *(Loss("cross_entropy", {name: value}) for name, value in EVERYTHING.items()),
     Loss("cross_entropy", EVERYTHING),
     Loss("cross_entropy", EVERYTHING, soft=True),
+    Loss("quantile_loss", {"quantile": 0.9}),
+    Loss("tweedie_loss", {"power": 1.2}),
+    Loss("tweedie_loss", {"power": 2.0}),
+    Loss("hinge_loss", {"squared": True}),
 ]
 
 each_loss = pytest.mark.parametrize("loss", PLAIN, ids=str)

@@ -24,6 +24,33 @@ def huber(x, t, delta=1.0):
     return (x - t) ** 2 / 2 if abs(x - t) <= delta else delta * (abs(x - t) - delta / 2)
 
 
+def quantile_loss(x, t, quantile=0.5):
+    return max(quantile * (t - x), (quantile - 1) * (t - x))
+
+
+def log_cosh(x, t):
+    return mp.log(mp.cosh(x - t))
+
+
+def poisson_loss(x, t):
+    return (t * (mp.log(t) - x) if t else 0) - t + mp.exp(x)
+
+
+def tweedie_loss(x, t, power=1.5):
+    mean, p = mp.exp(x), power
+    if p == 1:
+        return poisson_loss(x, t)
+    if p == 2:
+        return mp.log(mean / t) + t / mean - 1
+    return (
+        t ** (2 - p) / (1 - p) / (2 - p) - t * mean ** (1 - p) / (1 - p) + mean ** (2 - p) / (2 - p)
+    )
+
+
+def hinge_loss(x, t, squared=False):
+    return max(0, 1 - (2 * t - 1) * x) ** (2 if squared else 1)
+
+
 def binary_cross_entropy(p, t):
     return -t * mp.log(p) - (1 - t) * mp.log(1 - p)
 

@@ -8,9 +8,14 @@ from losskit.losses.binary_cross_entropy_with_logits import binary_cross_entropy
 from losskit.losses.cross_entropy import cross_entropy
 from losskit.losses.cross_entropy_with_probs import cross_entropy_with_probs
 from losskit.losses.focal_loss_with_logits import focal_loss_with_logits
+from losskit.losses.hinge_loss import hinge_loss
 from losskit.losses.huber import huber
+from losskit.losses.log_cosh import log_cosh
 from losskit.losses.mae import mae
 from losskit.losses.mse import mse
+from losskit.losses.poisson_loss import poisson_loss
+from losskit.losses.quantile_loss import quantile_loss
+from losskit.losses.tweedie_loss import tweedie_loss
 from losskit.scoring.arrays import score
 
 __all__ = [
@@ -21,13 +26,18 @@ __all__ = [
     "cross_entropy_with_probs",
     "custom_loss",
     "focal_loss_with_logits",
+    "hinge_loss",
     "huber",
+    "log_cosh",
     "log_softmax",
     "logsumexp",
     "mae",
     "mse",
     "ops",
+    "poisson_loss",
+    "quantile_loss",
     "score",
     "sigmoid",
     "softmax",
+    "tweedie_loss",
 ]

@@ -2,7 +2,7 @@
 
 import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, Concatenate, Generic, ParamSpec, Self, get_args, get_origin
 
 import numpy as np
@@ -197,9 +197,11 @@ def pointwise_loss(
     *,
     short_name: str = "",
     measure: str = "",
+    target_at: Mapping[tuple[str, float], Domain] | None = None,
 ) -> Callable[[_Formula[_Options]], Loss[_Options]]:
+    for_trainer: dict[str, Any] = {"short_name": short_name, "measure": measure}
     return lambda formula: Loss(
-        PointwiseLoss(formula, prediction, target, output, short_name=short_name, measure=measure)
+        PointwiseLoss(formula, prediction, target, output, target_at=target_at or {}, **for_trainer)
     )
 
 

@@ -4,7 +4,7 @@ import inspect
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import count
 from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
 from weakref import WeakValueDictionary
@@ -51,6 +51,8 @@ class Definition(ABC):
     is_drop_in: bool = False
     checks_target: bool = True
     mean_is_weighted: bool = True
+    # A part of `target` that takes its place while an option has a certain value.
+    target_at: Mapping[tuple[str, float], Domain] = field(default_factory=dict)
     # For `--loss` and `loss=`. By default the name, without endings such as "_loss".
     short_name: str = ""
     # The figure that `train` judges this loss's models by, where the RMSE would mislead. A
@@ -103,6 +105,12 @@ class Definition(ABC):
             arguments = self._seen[key] = self.checked(given)
         return arguments
 
+    def target_domain(self, options: Options) -> Domain:
+        for (name, value), domain in self.target_at.items():
+            if options[self._positions[name]] == value:
+                return domain
+        return self.target
+
     def _traced_options(self, options: Options) -> dict[str, Any]:
         """The options as the formula gets them."""
         traced: dict[str, Any] = {}
@@ -111,7 +119,7 @@ class Definition(ABC):
                 value = leaf(
                     "input", "parameter", Level.CLASS if self.has_classes else Level.SAMPLE
                 )  # type: ignore[assignment]
-            elif type(value) in (float, int) and value != keyword.default:
+            elif keyword.is_traced(value):
                 value = option(keyword.name)  # type: ignore[assignment]
             traced[keyword.name] = value
         return traced

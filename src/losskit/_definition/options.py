@@ -33,6 +33,8 @@ class Rule(NamedTuple):
     array_range: tuple[float, float] | None = None
     # A larger value would magnify float32's rounding past the accuracy bounds.
     largest_in_float32: float = math.inf
+    # Like the default, these values reach the formula as constants, and get kernels of their own.
+    special_cases: tuple[float, ...] = ()
     # Whether it has to be scaled along with the targets.
     has_target_unit: bool = False
 
@@ -70,7 +72,11 @@ Positive: TypeAlias = Annotated[float, Rule(_checks.positive)]
 Distance: TypeAlias = Annotated[float, Rule(_checks.positive, has_target_unit=True)]
 # A power multiplies its base's relative error by the exponent.
 Exponent: TypeAlias = Annotated[float, Rule(_checks.number, largest_in_float32=16)]
-# A number, or an array that broadcasts against the prediction.
+TweediePower: TypeAlias = Annotated[
+    float, Rule(partial(_checks.number, low=1.0, high=2.0), special_cases=(1.0, 2.0))
+]
+# These two take a number, or an array that broadcasts against the prediction.
+Fractions: TypeAlias = Annotated[Any, Rule(fraction, (0.0, 1.0))]
 Weights: TypeAlias = Annotated[Any, Rule(_checks.number, WEIGHTS)]
 ClassWeights: TypeAlias = Annotated[Any, Rule(_array_only, WEIGHTS)]
 # These two say how to read the arrays. The front ends see to them, and formulas ignore them.
@@ -89,6 +95,10 @@ class Keyword(NamedTuple):
     name: str
     default: Any
     rule: Rule
+
+    def is_traced(self, value: Option) -> bool:
+        is_number = type(value) in (float, int)
+        return is_number and value != self.default and value not in self.rule.special_cases
 
     def checked(self, value: Any) -> Option:
         if value is None and self.default is None:

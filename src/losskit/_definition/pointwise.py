@@ -17,17 +17,18 @@ from losskit._expr.program import Bound, Program
 class PointwiseLoss(Definition):
     """The formula returns the loss, which has to be written so that its derivatives are accurate.
 
-    It may return a hand-written gradient too, where that is faster. Kernels then use that one.
+    It may return a hand-written gradient too, and a Hessian, where they are faster. Kernels then
+    use those.
     """
 
     has_classes = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._domains = self.prediction, self.target if self.checks_target else NUMBERS
+        domains = self.prediction, self.target if self.checks_target else NUMBERS
         self._inputs = [
             leaf("input", name, Level.SAMPLE, (domain.low, domain.high))
-            for name, domain in zip(("prediction", "target"), self._domains, strict=True)
+            for name, domain in zip(("prediction", "target"), domains, strict=True)
         ]
 
     def bind(self, options: Options, wanted: Wanted = "loss", rows: None = None) -> Bound[Program]:
@@ -35,8 +36,9 @@ class PointwiseLoss(Definition):
 
         def program() -> Program:
             traced = (1.0,) if wanted == "count" else self._trace(options)
-            if (key := (wanted, *map(_identity, traced))) not in self._programs:
-                outputs = self._outputs(wanted, *traced)
+            refused = self._refused(options)
+            if (key := (wanted, *map(_identity, (refused, *traced)))) not in self._programs:
+                outputs = self._outputs(wanted, refused, *traced)
                 self._programs[key] = Program(outputs, self.prediction.is_probability)
             return self._programs[key]
 
@@ -46,16 +48,27 @@ class PointwiseLoss(Definition):
         result = self.formula(*self._inputs, **self._traced_options(options))
         return tuple(map(as_number, result if isinstance(result, tuple) else (result,)))
 
-    def _outputs(self, wanted: Wanted, value: Operand, gradient: Any = None) -> list[Operand]:
+    def _refused(self, options: Options) -> Any:
         x, target = self._inputs
-        refused = self._domains[0].excludes(x) | self._domains[1].excludes(target)
+        domain = self.target_domain(options) if self.checks_target else NUMBERS
+        return self.prediction.excludes(x) | domain.excludes(target)
+
+    def _outputs(
+        self,
+        wanted: Wanted,
+        refused: Any,
+        value: Operand,
+        gradient: Any = None,
+        hessian: Any = None,
+    ) -> list[Operand]:
+        x = self._inputs[0]
         if wanted == "count":
             return [ops.where(refused, math.nan, 1.0), 0.0]
         first = derivative(value, x) if gradient is None else gradient
         outputs = [value, first]
         if wanted == "hessian":
             one_side = one_sided_derivative(value, x) if gradient is None else gradient
-            outputs = [first, one_sided_derivative(one_side, x)]
+            outputs = [first, one_sided_derivative(one_side, x) if hessian is None else hessian]
         return [ops.where(refused | self._lost_nan(o, value), math.nan, o) for o in outputs]
 
     def _lost_nan(self, output: Operand, value: Operand) -> Operand:

@@ -59,6 +59,8 @@ def _tangent(one_sided: bool, node: Expr, *given: Operand) -> Operand:
         case "abs":
             negative = ops.where(a < 0, -da, da if one_sided else 0.0)
             return negative if one_sided else ops.where(a > 0, da, negative)
+        case "magnitude":
+            return ops.where(a > 0, da, -da)
         case "minimum" | "maximum":
             low, high = (a, b) if node.op == "minimum" else (b, a)
             tie = da if one_sided else 0.5 * (da + db)

@@ -21,6 +21,11 @@ def with_derivative(value: Operand, x: Operand, derivative: Operand) -> Expr:
     return apply("with_derivative", stop_gradient(value), x, stop_gradient(derivative))
 
 
+def magnitude(x: Operand) -> Expr:
+    """|x|, differentiated at 0 as -x is, to go with a `where` on x > 0."""
+    return apply("magnitude", x)
+
+
 def is_finite(x: Operand) -> Expr:
     return apply("abs", x) < math.inf
 

@@ -113,4 +113,4 @@ def _refuse_outside_domain(
         count(marks := np.empty(prediction.shape))
         position = first_nan(restored(marks, axes))
         refuse_outside("prediction", restored(prediction, axes), position, loss.prediction)
-        refuse_outside("target", restored(target, axes), position, loss.target)
+        refuse_outside("target", restored(target, axes), position, loss.target_domain(call.options))
