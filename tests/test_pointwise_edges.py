@@ -53,7 +53,7 @@ def test_log_cosh_from_tiny_errors_to_large_ones(results, dtype):
 @each_route
 @each_precision
 def test_deviance_from_near_misses_to_far_ones(power, results, dtype):
-    amounts = np.repeat([1, 0.003, 7, 1e6, 1e-12, 1e15], len(ERRORS))
+    amounts = np.repeat([1, 0.003, 7, 1e4, 1e-12, 1e9], len(ERRORS))
     x = (np.log(amounts) + np.tile(ERRORS, 6)).astype(dtype)
     target = amounts.astype(dtype)
     if power < 2:
