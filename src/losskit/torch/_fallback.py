@@ -53,9 +53,15 @@ def gradients(
         views: Any = [t.view_as(t) if want else t for t, want in zip(tensors, wanted, strict=True)]
         sources = [view for view, want in zip(views, wanted, strict=True) if want]
         value = formula(*views)
-    found = iter(
-        torch.autograd.grad(
-            value, sources, upstream, create_graph=differentiable, materialize_grads=True
-        )
+    found = torch.autograd.grad(
+        value, sources, upstream, create_graph=differentiable, materialize_grads=True
     )
-    return [next(found) if want else None for want in wanted]
+    results = map(_in_graph_of, sources, found) if differentiable else iter(found)
+    return [next(results) if want else None for want in wanted]
+
+
+def _in_graph_of(source: Tensor, gradient: Tensor) -> Tensor:
+    """A piecewise linear loss has a constant gradient, whose derivative is 0 and no error."""
+    if gradient.requires_grad:
+        return gradient
+    return torch.where(torch.zeros_like(source, dtype=torch.bool), source, gradient)
