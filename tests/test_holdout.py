@@ -349,3 +349,49 @@ def test_nothing_rounds_up_to_perfect():
     assert figure("accuracy", 0.99996) == "99.996%"
     assert figure("roc_auc", 0.99996) == "0.99996"
     assert figure("recall", 1) == "100.0%"
+
+
+def visits(people=80):
+    """Several rows for each person, in no order. The label has nothing to do with the inputs."""
+    random = np.random.default_rng(0)
+    person = random.permutation(np.arange(people).repeat(5))
+    inputs = random.normal(size=(people, 4))[person] + 0.05 * random.normal(size=(len(person), 4))
+    return person, inputs, random.integers(2, size=people)[person]
+
+
+@pytest.mark.parametrize(("form", "options"), [("{}", []), ("P{}", []), ("{}", ["--drop", "5"])])
+def test_an_identifier_that_gives_the_target_away_is_the_group(tmp_path, form, options):
+    person, inputs, labels = visits()
+    path = written(tmp_path, inputs, labels, patient_id=[*map(form.format, person)])
+    result = run_json("train", path, "--target", "y", *QUICK, *options)
+    assert "share their target" in result["split"]["reason"]
+    assert result["holdout"]["accuracy"] < 0.7
+
+
+def test_other_identifiers_are_no_groups(tmp_path):
+    person, inputs, labels = visits()
+    for store, target in [
+        (person, person + inputs[:, 0]),
+        (person % 6, person % 2),
+        (person // 4, [f"kind {n // 4}" for n in person]),
+        (person, np.arange(400) < 3),
+        ([n or "" for n in person], labels),
+    ]:
+        assert (
+            dataset_of(written(tmp_path, inputs, target, store_id=store)).split.method == "random"
+        )
+    path = written(tmp_path, inputs, labels, patient_id=person)
+    for options in ["--include", "patient_id"], ["--split", "random"]:
+        result = run_json("train", path, "--target", "y", "--epochs", 1, *options)
+        assert result["split"]["method"] == "random"
+
+
+def test_a_clock_tells_a_noisy_log_but_makes_none_of_independent_rows(tmp_path):
+    def method(values):
+        path = written(tmp_path, values[:, :4], values[:, 4], time=np.arange(300) / 50)
+        return dataset_of(path).split.method
+
+    for seed in range(6):
+        noise = (random := np.random.default_rng(seed)).normal(size=(300, 5))
+        assert method(wandering(random, (300, 5)) + noise) == "stretches"
+        assert method(noise) == "random"

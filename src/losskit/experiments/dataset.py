@@ -1,6 +1,5 @@
 """From a table to a network's inputs and targets, and the rows on which to score it."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -12,12 +11,13 @@ from losskit.experiments import second_table
 from losskit.experiments.chosen_loss import ChosenLoss, check_domain
 from losskit.experiments.folds import FEWEST_ROWS_TO_SPLIT, Columns, Fold
 from losskit.experiments.holdout import Groups, Method, Split, choose_split
+from losskit.experiments.identifiers import telling_identifier
 from losskit.experiments.measures import Answers
 from losskit.experiments.scores import Scores, score
 from losskit.experiments.splitting import InGroups
 from losskit.tables.encoding import Category, Column, Feature
 from losskit.tables.labels import Labels
-from losskit.tables.names import has_word, listed
+from losskit.tables.names import TIME_WORDS, has_word, listed
 from losskit.tables.roles import Role
 from losskit.tables.selection import Choices as Choices
 from losskit.tables.selection import select
@@ -29,7 +29,6 @@ _MOST_ROWS_TO_FOLD, _MOST_GROUPS_TO_FOLD = 3000, 100
 # Unless the user asked for folds, a fold's network trains on at most this many rows.
 _MOST_FOLD_ROWS = 20_000
 _RARE_CLASS_ROWS = 10
-_TIME_WORDS = re.compile("date|datetime|time|timestamp|millis")
 
 
 @dataclass(frozen=True)
@@ -119,7 +118,9 @@ def prepare(
         # Counts would otherwise be taken for classes. Names read as infinite.
         has_names = np.isinf(table.numbers(table.column(choices.target))).any()
         choices = replace(choices, task=None if has_names else "regression")
-    target_column, truth, task_reason, roles = select(table, choices)
+    target_column, truth, task_reason, roles = selection = select(table, choices)
+    if group_column is None and asked.method is None:
+        group_column = telling_identifier(table, selection, choices)
     objective = loss.objective(truth)
     check_domain(objective, table, target_column, truth)
     if group_column is not None:
@@ -127,6 +128,8 @@ def prepare(
     inputs = {role.name: role.values for role in roles.values() if role.values is not None}
     columns = Columns(inputs, table.names[target_column], truth, objective)
     groups = _groups(table, group_column)
+    if groups and group_column is not None and asked.group is None:
+        groups = groups._replace(reason="since rows with the same value share their target")
     split = choose_split(inputs, truth, _clocks(table, roles), groups, asked.method, seed)
     notes = [*table.notes, *_class_notes(truth), *split.notes]
 
@@ -186,7 +189,7 @@ def _clocks(table: Table, roles: dict[int, Role]) -> dict[str, Array]:
     """Dates as text sort well enough: whatever their format, each day's rows come together."""
     clocks = {}
     for n, role in roles.items():
-        if role.is_clock or has_word(role.name, _TIME_WORDS):
+        if role.is_clock or has_word(role.name, TIME_WORDS):
             is_text = np.isinf(numbers := table.numbers(n)).any()
             clocks[role.name] = np.array(table.texts(n), object) if is_text else numbers
     return clocks

@@ -12,7 +12,7 @@ from losskit.experiments.ordering import log_evidence, memory
 from losskit.experiments.splitting import AtRandom, InGroups, InStretches, Splitter
 from losskit.tables.encoding import Column
 from losskit.tables.labels import Labels
-from losskit.tables.names import listed
+from losskit.tables.names import TIME_WORDS, has_word, listed
 
 Method = Literal["random", "stretches", "groups"]
 
@@ -27,6 +27,7 @@ class Groups(NamedTuple):
     # None for files.
     column: str | None
     labels: Labels
+    reason: str = "as asked"
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,7 @@ def choose_split(
         f"Only one {name} has {listed(unshared)}, which cannot be predicted while it is held out."
     ]
     description = "whole files" if groups.column is None else f"whole groups of {groups.column!r}"
-    return Split("groups", splitter, description, "as asked", (*notes,) if unshared else ())
+    return Split("groups", splitter, description, groups.reason, (*notes,) if unshared else ())
 
 
 def _log_order(
@@ -99,7 +100,12 @@ def _log_order(
     """The rows in the order of time, and what shows that they are a log, if anything does."""
     as_given = np.arange(len(truth))
     is_first = leaders == as_given
-    if evidence := log_evidence(inputs, truth, as_given[is_first]):
+    is_timed = any(
+        (times.dtype == object or has_word(name, TIME_WORDS)) and (times[1:] >= times[:-1]).all()
+        for name, times in clocks.items()
+        if name not in inputs
+    )
+    if evidence := log_evidence(inputs, truth, as_given[is_first], is_timed):
         return as_given, evidence
     # The rows of a log may have been shuffled, or sorted by something else.
     rows = as_given[is_first][:: 1 + len(truth) // _MOST_ROWS_TO_REORDER]

@@ -25,8 +25,13 @@ _FEWEST_ROWS = 32
 _TARGET_BINS = _GRID_LEVELS = 20
 
 
-def log_evidence(inputs: Mapping[str, Column], target: Column, rows: Array) -> str:
-    """Why `rows`, in their order, are a log. Empty if they are not."""
+def log_evidence(
+    inputs: Mapping[str, Column], target: Column, rows: Array, is_timed: bool = False
+) -> str:
+    """Why `rows`, in their order, are a log. Empty if they are not.
+
+    Rows that a clock shows to be in the order of time need only be more alike than by chance.
+    """
     if len(rows) < _FEWEST_ROWS:
         return ""
     sample = _Sample(target, rows)
@@ -49,7 +54,8 @@ def log_evidence(inputs: Mapping[str, Column], target: Column, rows: Array) -> s
         long_lag = min(sample.reach // 2, _LONG_LAG)
         lasting = max(most_alike(long_lag)[0], 0) * sample.of_target(long_lag)
         return (
-            alike * sample.of_target(1) >= _STRONG_PRODUCT
+            is_timed
+            or alike * sample.of_target(1) >= _STRONG_PRODUCT
             or lasting >= _LASTING_PRODUCT
             or _depends_on_neighbours(list(others.values()), target, rows)
         )

@@ -5,6 +5,7 @@ import re
 IDENTIFIER_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uuid|index|idx)$|^(row|#|no\.?|unnamed: ?\d+)$)|[a-z]I[dD]$"
 )
+TIME_WORDS = re.compile("date|datetime|time|timestamp|epoch|millis")
 
 
 def has_word(name: str, words: re.Pattern[str]) -> bool:

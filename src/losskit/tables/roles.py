@@ -10,7 +10,7 @@ from losskit._cpu.launch import Array
 from losskit.tables.drift import DRIFT, ROW_NUMBER
 from losskit.tables.encoding import Column
 from losskit.tables.labels import Labels, Settled, fold, label_key, settle
-from losskit.tables.names import IDENTIFIER_NAME, has_word, listed
+from losskit.tables.names import IDENTIFIER_NAME, TIME_WORDS, has_word, listed
 from losskit.tables.numerals import is_numeral
 from losskit.tables.table import Table
 
@@ -26,7 +26,6 @@ _TIMESTAMP = re.compile(
     r"\d{4}[-/.]\d\d?[-/.]\d|\d[-/.] ?\d\d?[-/.] ?\d{4}|\d[-/]\d\d?[-/]\d\d|\d\d\.\d\d\.\d\d"
     rf"|\d\d:\d\d|\d:\d\d[: ]|\d[-. ]+{_MONTH}[-, ]+\d|{_MONTH} \d+\w*,? \d"
 )
-_TIME_WORDS = re.compile("date|datetime|time|epoch|millis")
 
 # What the user has said of a column's similar spellings, if anything.
 SpellingRule: TypeAlias = Literal["keep", "merge"] | None
@@ -117,7 +116,7 @@ def _is_timestamp(name: str, numbers: Array) -> bool:
     # Dates as 20240131 or as a spreadsheet's day numbers, and Unix times.
     least = 20_000 if "date" in fold(name) else 1e7
     return "timestamp" in fold(name) or (
-        has_word(name, _TIME_WORDS) and numbers.min(initial=np.inf) > least
+        has_word(name, TIME_WORDS) and numbers.min(initial=np.inf) > least
     )
 
 
