@@ -28,7 +28,17 @@ class Loss:
 
     @property
     def has_classes(self):
-        return self.name.startswith("cross_entropy")
+        return getattr(lk, self.name).definition.has_classes
+
+    @property
+    def has_teacher(self):
+        """Whether the target holds logits."""
+        return self.has_classes and not getattr(lk, self.name).definition.target.is_distribution
+
+    @property
+    def extra_rounding(self):
+        """These options may cost one more digit."""
+        return 10 if self.options.keys() & {"softcap", "temperature"} else 1
 
     @property
     def is_regression(self):
@@ -46,6 +56,8 @@ class Loss:
             target = random.integers(CLASSES, size=shape[:-1])
             if self.soft:
                 target = random.dirichlet(np.ones(CLASSES), shape[:-1]).astype(dtype)
+            if self.has_teacher:
+                target = (prediction / 2 + spread * random.standard_normal(shape)).astype(dtype)
             if self.takes_probabilities:
                 prediction = np.exp(prediction - prediction.max(-1, keepdims=True, initial=-np.inf))
                 prediction /= prediction.sum(-1, keepdims=True)
@@ -73,6 +85,7 @@ PLAIN = [
     *map(Loss, ["focal_loss_with_logits", "cross_entropy", "cross_entropy_with_probs"]),
     Loss("cross_entropy", soft=True),
     Loss("cross_entropy_with_probs", soft=True),
+    *map(Loss, ["softmax_focal_loss", "kl_divergence"]),
     *map(Loss, ["quantile_loss", "log_cosh", "poisson_loss", "tweedie_loss", "hinge_loss"]),
 ]
 WITH_OPTIONS = [
@@ -84,6 +97,11 @@ WITH_OPTIONS = [
     *(Loss("cross_entropy", {name: value}) for name, value in EVERYTHING.items()),
     Loss("cross_entropy", EVERYTHING),
     Loss("cross_entropy", EVERYTHING, soft=True),
+    Loss("softmax_focal_loss", {"gamma": 0.5, "class_weight": CLASS_WEIGHT}),
+    Loss("softmax_focal_loss", soft=True),
+    Loss("kl_divergence", {"beta": 1.0}),
+    Loss("kl_divergence", {"beta": 0.3}),
+    Loss("kl_divergence", {"beta": 0.3, "temperature": 0.7}),
     Loss("quantile_loss", {"quantile": 0.9}),
     Loss("tweedie_loss", {"power": 1.2}),
     Loss("tweedie_loss", {"power": 2.0}),
@@ -104,6 +122,24 @@ def hard_inputs(loss, dtype):
     return [np.concatenate(arrays) for arrays in zip(*parts, strict=True)]
 
 
+def term_sizes(loss, prediction, target):
+    """The sizes of the terms that the derivatives of a divergence or soft focal loss subtract."""
+    if not (loss.has_teacher or (loss.name == "softmax_focal_loss" and loss.soft)):
+        return 0.0
+    temperature, beta = loss.options.get("temperature", 1), loss.options.get("beta", 0)
+    log_p = lk.log_softmax(prediction.astype(float) / temperature)
+    p, terms = np.exp(log_p), target.astype(float)
+    if loss.has_teacher:
+        log_t = lk.log_softmax(terms / temperature)
+        terms = np.exp(log_t)
+    if beta:
+        log_m = log_t if beta == 1 else np.logaddexp(np.log(beta) + log_t, np.log1p(-beta) + log_p)
+        terms = p * (1 if beta == 1 else 1 - beta) * (beta + np.abs(log_p - log_m))
+    sizes = (terms + p * terms.sum(1, keepdims=True)) / temperature
+    # A row's derivatives add up to 0, so none needs terms larger than all the others'.
+    return np.minimum(sizes, sizes @ (1 - np.eye(p.shape[1])))
+
+
 def check_hessian(loss, dtype, hessians):
     """Each of `hessians` takes a prediction and a target, and gives the diagonal."""
     prediction, target = hard_inputs(loss, dtype)
@@ -113,6 +149,7 @@ def check_hessian(loss, dtype, hessians):
     # Where the Hessian's terms have both signs, the bound is relative to the gradient too.
     has_both_signs = "focal" in loss.name or loss.options.keys() & {"softcap", "z_loss", "beta"}
     scale = np.abs(gradient) if has_both_signs else 0.0
-    bound = reference.BOUND[dtype] * (10 if "softcap" in loss.options else 1)
+    scale += term_sizes(loss, prediction, target)
+    bound = reference.BOUND[dtype] * loss.extra_rounding
     for hessian in hessians:
         reference.assert_within(hessian(prediction, target), expected, bound, scale)

@@ -76,8 +76,7 @@ def bounded_binary_cross_entropy(p, t):
 
 
 def brier(row, shares):
-    total = sum(map(mp.exp, row))
-    return sum((mp.exp(x) / total - t) ** 2 for x, t in zip(row, shares, strict=True))
+    return sum((p - t) ** 2 for p, t in zip(softmax(row), shares, strict=True))
 
 
 def cross_entropy(row, shares, class_weight=None, label_smoothing=0, z_loss=0, softcap=None):
@@ -93,6 +92,27 @@ def cross_entropy(row, shares, class_weight=None, label_smoothing=0, z_loss=0, s
 
 def cross_entropy_with_probs(row, shares):
     return -sum(t * mp.log(p) for t, p in zip(shares, row, strict=True))
+
+
+def softmax(row):
+    total = sum(map(mp.exp, row))
+    return [mp.exp(x) / total for x in row]
+
+
+def softmax_focal_loss(row, shares, gamma=2, class_weight=None):
+    terms = zip(class_weight or [1] * len(row), shares, softmax(row), strict=True)
+    return -sum(w * t * (1 - p) ** gamma * mp.log(p) for w, t, p in terms)
+
+
+def kl_divergence(student, teacher, beta=0, temperature=1):
+    def kl(p, q):
+        return sum(a * mp.log(a / b) for a, b in zip(p, q, strict=True))
+
+    s, t = (softmax([x / temperature for x in row]) for row in (student, teacher))
+    if beta in (0, 1):
+        return kl(s, t) if beta else kl(t, s)
+    m = [beta * a + (1 - beta) * b for a, b in zip(t, s, strict=True)]
+    return beta * kl(t, m) + (1 - beta) * kl(s, m)
 
 
 def exact(numbers):

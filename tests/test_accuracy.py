@@ -3,17 +3,17 @@ import math
 import numpy as np
 import pytest
 import reference
-from losses import CLASSES, each_loss, each_loss_and_option, each_precision
+from losses import CLASSES, each_loss, each_loss_and_option, each_precision, term_sizes
 from reference import BOUND, assert_within, mp
 
 import losskit as lk
 
 
 def check_against_mpmath(loss, prediction, target, bound):
-    shares = np.eye(CLASSES)[target] if loss.has_classes and not loss.soft else target
+    shares = np.eye(CLASSES)[target] if target.ndim < prediction.ndim else target
     losses, gradient = reference.losses_and_gradient(loss.name, prediction, shares, loss.options)
     # Where a soft target is subtracted, the bound is relative to the larger operand.
-    smoothing, scale = loss.options.get("label_smoothing", 0), 0.0
+    smoothing, scale = loss.options.get("label_smoothing", 0), term_sizes(loss, prediction, target)
     if loss.name == "cross_entropy" and (loss.soft or smoothing or "z_loss" in loss.options):
         scale = (shares + smoothing / CLASSES) * loss.options.get("class_weight", 1)
         scale = (
@@ -23,7 +23,7 @@ def check_against_mpmath(loss, prediction, target, bound):
         scale = loss.options.get("pos_weight", 1) * (target + smoothing / 2)
         scale = scale / prediction.astype(float) if loss.takes_probabilities else scale
     actual = loss.value_and_grad(prediction, target, reduction="none")
-    bound *= 10 if "softcap" in loss.options else 1
+    bound *= loss.extra_rounding
     assert_within(actual[0], losses, bound)
     assert_within(actual[1], gradient, bound, scale)
 

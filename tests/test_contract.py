@@ -36,7 +36,7 @@ def test_a_repeated_kind_of_call_gives_what_a_checked_one_does(loss):
             checked = loss.value_and_grad(prediction, target, out=np.empty(prediction.shape))
             assert_same(loss.value_and_grad(prediction, target), checked, rtol=0)
             assert loss(prediction, target) == checked[0]
-    if not loss.is_regression:
+    if not (loss.is_regression or loss.has_teacher):
         prediction, target = loss.inputs((5, 5))
         with pytest.raises(ValueError, match="target"):
             loss(prediction, target - 9)

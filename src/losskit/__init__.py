@@ -10,11 +10,13 @@ from losskit.losses.cross_entropy_with_probs import cross_entropy_with_probs
 from losskit.losses.focal_loss_with_logits import focal_loss_with_logits
 from losskit.losses.hinge_loss import hinge_loss
 from losskit.losses.huber import huber
+from losskit.losses.kl_divergence import kl_divergence
 from losskit.losses.log_cosh import log_cosh
 from losskit.losses.mae import mae
 from losskit.losses.mse import mse
 from losskit.losses.poisson_loss import poisson_loss
 from losskit.losses.quantile_loss import quantile_loss
+from losskit.losses.softmax_focal_loss import softmax_focal_loss
 from losskit.losses.tweedie_loss import tweedie_loss
 from losskit.scoring.arrays import score
 
@@ -28,6 +30,7 @@ __all__ = [
     "focal_loss_with_logits",
     "hinge_loss",
     "huber",
+    "kl_divergence",
     "log_cosh",
     "log_softmax",
     "logsumexp",
@@ -39,5 +42,6 @@ __all__ = [
     "score",
     "sigmoid",
     "softmax",
+    "softmax_focal_loss",
     "tweedie_loss",
 ]

@@ -98,6 +98,8 @@ class Interpreter:
             case "expm1":
                 # Frameworks take its derivative as the result plus 1, which loses a small one.
                 return xp.where(x < -1, xp.exp(x) - 1, xp.expm1(x))
+            case "exp_remainder":
+                return numbers.exp_remainder(xp.where(xp.abs(x) <= 1, x, 0.0), x.dtype.itemsize)
             case "stop_gradient":
                 return ns.stop_gradient(x)
             case "with_derivative":

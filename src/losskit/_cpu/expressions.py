@@ -44,6 +44,8 @@ def emit(
                 return Origin(
                     elementary.nearest_finite(*arguments), *elementary.exp_origin(*arguments)
                 )
+            case "exp_remainder":
+                return elementary.exp_remainder(*arguments)
             case "exp_unit":
                 return elementary.relative_exp(*given[0])
             case "shifted_exp":

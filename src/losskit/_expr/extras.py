@@ -26,6 +26,11 @@ def magnitude(x: Operand) -> Expr:
     return apply("magnitude", x)
 
 
+def exp_remainder(x: Operand) -> Expr:
+    """e^x - 1 - x, which holds only for x from -1 to 1. The formula itself would cancel there."""
+    return apply("exp_remainder", x)
+
+
 def is_finite(x: Operand) -> Expr:
     return apply("abs", x) < math.inf
 

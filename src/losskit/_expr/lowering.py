@@ -1,7 +1,7 @@
 """Rewrite a graph in the few operations that a back end implements.
 
-Kernels are left with the operators, `where`, `abs`, `sqrt`, `exp`, `expm1`, `log`, `log1p` and
-`pow`.
+Kernels are left with the operators, `where`, `abs`, `sqrt`, `exp`, `expm1`, `log`, `log1p`,
+`pow` and `exp_remainder`.
 """
 
 import math

@@ -13,6 +13,7 @@ from losskit._expr.numbers import compute
 EXPONENTIALS = {"exp", "expm1", "shifted_exp"}
 # Rough time for one element, in squared errors. Any other operation takes `_PLAIN_COST`.
 COSTS = {"exp": 1.5, "shifted_exp": 1.5, "expm1": 1, "log": 2, "log1p": 2, "pow": 5}
+COSTS["exp_remainder"] = 0.5
 _PLAIN_COST = 1 / 25
 
 

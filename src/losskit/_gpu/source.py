@@ -19,7 +19,7 @@ _OPERATORS |= {"lt": "<", "le": "<=", "eq": "==", "ne": "!=", "is_max": "=="}
 _TEMPLATES = {
     **{op: f"{{0}} {sign} {{1}}" for op, sign in _OPERATORS.items()},
     **{op: f"tl.{op}({{0}})" for op in ("abs", "exp2", "rsqrt")},
-    **{op: f"ops.{op}({{0}})" for op in ("log", "sqrt")},
+    **{op: f"ops.{op}({{0}})" for op in ("log", "sqrt", "exp_remainder")},
     **{op: f"ops.{op}({{0}}, {{1}})" for op in ("shifted_exp", "with_sign")},
     # Triton's minus subtracts from 0, which takes an instruction.
     "neg": "{0} * -1.0",

@@ -14,6 +14,7 @@ import numpy as np
 
 from losskit._cpu.simd.vector import Operand, Vector, at_least, at_most, floor, fma, select
 from losskit._expr.bounds import Interval
+from losskit._expr.numbers import REMAINDER_SERIES
 
 _LN2 = math.log(2)
 # ln 2 in two parts. The first is short enough that its product with any exponent is exact.
@@ -116,6 +117,11 @@ def exp(x: Vector, bounds: Interval) -> Vector:
 
 def expm1(x: Vector, bounds: Interval) -> Vector:
     return _exp_plus(x, bounds, -1.0)
+
+
+def exp_remainder(x: Vector) -> Vector:
+    """e^x - 1 - x, for x from -1 to 1."""
+    return x * x * _polynomial(x, REMAINDER_SERIES[x.dtype.itemsize])
 
 
 def exp_origin(top: Vector) -> tuple[Vector, Vector, Vector]:
