@@ -101,7 +101,7 @@ def test_surges_that_go_with_a_rare_outcome_stay(tmp_path, task):
     }
     selected = Selected(tmp_path, columns, task=task)
     assert selected.inputs["amps"].max() == 9000
-    assert "rare outcome: line 7" in selected.notes
+    assert "certain outcomes: line 7" in selected.notes
 
 
 def test_one_burst_at_an_extreme_of_the_target_is_a_glitch(tmp_path):
@@ -121,3 +121,36 @@ def test_glitches_never_use_up_a_class(tmp_path):
     columns = {f"s{n}": with_cells(SENSOR, {n: 65535}) for n in range(5)}
     selected = Selected(tmp_path, columns | {"y": np.arange(600) < 5})
     assert selected.truth.counts().tolist() == [595, 5]
+
+
+def test_a_targets_far_values_are_real_if_they_keep_coming_back(tmp_path):
+    def selected(rows):
+        return Selected(
+            tmp_path, {"x": SENSOR, "y": with_cells(SENSOR, dict.fromkeys(rows, 30000))}
+        )
+
+    timeouts, stuck = selected(range(0, 600, 30)), selected(range(100, 120))
+    assert (len(timeouts.truth), len(stuck.truth)) == (600, 580)
+    assert "keep coming back" in timeouts.notes
+    broken = with_cells(SENSOR, dict.fromkeys(range(0, 600, 30), 65535))
+    assert len(Selected(tmp_path, {"x": broken, "y": broken}).truth) == 580
+    least = np.sqrt(20 / 600) * (30000 - stuck.truth.max())
+    assert f"the RMSE is at least {least:,.6g}" in stuck.notes
+
+
+@pytest.mark.parametrize("is_number", [False, True])
+def test_a_code_stays_if_it_tells_of_the_target(tmp_path, is_number):
+    days, noise = np.random.default_rng(0).integers(20, size=(2, 1500))
+    is_coded = np.arange(1500) % 30 == 0
+    for outcome, rows in (np.where(is_coded, 10 + noise % 8, noise), 1500), (noise, 1450):
+        columns = {"days": np.where(is_coded, 999, days), "x": noise}
+        selected = Selected(tmp_path, columns | {"y": outcome + 0.5 if is_number else outcome > 9})
+        assert len(selected.truth) == rows
+
+
+@pytest.mark.parametrize(("mass", "other"), [("mass", "y"), ("y", "x")])
+def test_a_rare_category_keeps_its_far_values(tmp_path, mass, other):
+    kind = np.where(np.isin(np.arange(600), [5, 90, 300]), "truck", "car")
+    for cells, rows in ({5: 30e3, 90: 32e3, 300: 35e3}, 600), ({5: 9e4, 90: 9e4, 300: 9e4}, 597):
+        columns = {"kind": kind, mass: with_cells(SENSOR, cells), other: SENSOR / 7}
+        assert len(Selected(tmp_path, columns).truth) == rows

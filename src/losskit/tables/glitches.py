@@ -14,6 +14,10 @@ _FEW_CELLS, _FEW_SHARE, _STUCK_SHARE = 3, 0.02, 0.05
 _RANGES = 3
 # ...and this many times the span of the outermost other values, which in a heavy tail is wide.
 _TAIL_SPANS, _TAIL_VALUES = 20, 10
+# A target's far values are real if they come back in over 3 places, and this share of the rows.
+_RECURRING_SHARE = 0.01
+# So many standard errors tell that an input's far values go with other outcomes than the rest.
+_TELLING = 5
 # The target's values beyond these quantiles are extreme.
 _EXTREME = 0.05
 
@@ -48,13 +52,39 @@ def _highest_ordinary(ordered: Array) -> float:
     return float(tops[is_apart.argmax()] if is_apart.any() else values[-1])
 
 
+def recur(wild: Array) -> bool:
+    """Whether a target's far values keep coming back, as timeouts do among response times."""
+    return _events(wild) > max(_FEW_CELLS, _RECURRING_SHARE * len(wild))
+
+
 def foretell_target(wild: Array, truth: Column) -> bool:
-    """Whether an input's wild cells go with a rare outcome, as a surge goes with a fault."""
+    """Whether an input's wild cells go with certain outcomes, as a surge goes with a fault."""
     if isinstance(truth, Labels):
         hits = np.bincount(truth.codes[wild], minlength=len(truth.names))
-        return bool(np.any(4 * hits >= truth.counts()))
-    low, high = np.quantile(truth, [_EXTREME, 1 - _EXTREME])
-    outcomes = truth[wild]
-    # Neighbouring rows of a log share their outcome anyway, so they count as one event.
-    is_repeated = np.any(np.diff(np.flatnonzero(wild)) > 1)
-    return bool(is_repeated) and bool(outcomes.min() > high or outcomes.max() < low)
+        if np.any(4 * hits >= truth.counts()):
+            return True
+        outcomes = truth.codes == hits.argmax()
+    else:
+        low, high = np.quantile(truth, [_EXTREME, 1 - _EXTREME])
+        if _events(wild) > 1 and (truth[wild].min() > high or truth[wild].max() < low):
+            return True
+        outcomes = truth > np.median(truth)
+    shift = abs(outcomes[wild].mean() - outcomes.mean())
+    events = _events(wild)
+    return events > _FEW_CELLS and bool(shift * events**0.5 > _TELLING * outcomes.std())
+
+
+def make_up_category(wild: Array, numbers: Array, categories: Labels) -> bool:
+    """Whether the cells are a category's own, as the masses of the few trucks among cars are.
+
+    An error code may go with a status too, but it is always the same.
+    """
+    counts = categories.counts()
+    hits = np.bincount(categories.codes[wild], minlength=len(counts))
+    is_own = (2 * hits > counts) & (2 * hits > hits.sum())
+    return bool(is_own.any()) and len(np.unique(numbers[wild])) >= _FEW_CELLS
+
+
+def _events(wild: Array) -> int:
+    """Neighbouring rows of a log share their outcome anyway, so a run of them counts once."""
+    return 1 + int(np.count_nonzero(np.diff(np.flatnonzero(wild)) > 1))

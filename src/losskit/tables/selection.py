@@ -10,7 +10,7 @@ import numpy as np
 from losskit._cpu.launch import Array
 from losskit.tables.drift import drifting
 from losskit.tables.encoding import Column
-from losskit.tables.glitches import foretell_target, wild_cells
+from losskit.tables.glitches import foretell_target, make_up_category, recur, wild_cells
 from losskit.tables.labels import Labels
 from losskit.tables.roles import (
     Role,
@@ -96,15 +96,15 @@ def _without_glitches(table: Table, selection: Selection, trusted: set[int]) -> 
     target, truth, _, roles = selection
     numbers = _numbers(roles) | ({} if isinstance(truth, Labels) else {target: truth})
     found = {n: wild_cells(values) for n, values in numbers.items() if n not in trusted}
-    wild_target = found.get(target, np.zeros(len(table), bool))
     glitches = {n: wild for n, wild in found.items() if wild.any()}
-    for n, wild in [*glitches.items()]:
-        if not wild_target[wild].any() and foretell_target(wild, truth):
+    for n in [*glitches]:
+        if why := _why_real(n, found, numbers[n], selection):
             table.notes.append(
-                "Kept values far from the rest of their column, since they go with a rare "
-                f"outcome: {_described(table, {n: glitches.pop(n)})}. If they are glitches, "
+                f"Kept values far from the rest of their column, since they {why}: "
+                f"{_described(table, {n: glitches.pop(n)})}. If they are glitches, "
                 "mark them with --missing."
             )
+    wild_target = glitches.get(target, np.zeros(len(table), bool))
     if not glitches:
         return selection
     rows = np.logical_or.reduce([*glitches.values()])
@@ -118,6 +118,11 @@ def _without_glitches(table: Table, selection: Selection, trusted: set[int]) -> 
         f"{outcome}: {_described(table, glitches)}. "
         "If such values are real, pass --keep-outliers with their columns."
     )
+    if target in glitches:
+        table.notes.append(
+            f"No score counts those values of {table.names[target]!r}. If they are real and cannot "
+            f"be foreseen, the RMSE is at least {_least_rmse(numbers[target], wild_target):,.6g}."
+        )
     table.leave_out(rows, None)
 
     def cleaned(n: int, role: Role) -> Role:
@@ -127,6 +132,26 @@ def _without_glitches(table: Table, selection: Selection, trusted: set[int]) -> 
 
     roles = {n: cleaned(n, role) for n, role in roles.items()}
     return selection._replace(truth=truth[~rows], roles=roles)
+
+
+def _why_real(column: int, found: dict[int, Array], numbers: Array, selection: Selection) -> str:
+    """Empty if nothing speaks for the column's far values."""
+    wild, target = found[column], selection.target_column
+    for name, values, _ in selection.roles.values():
+        if isinstance(values, Labels) and make_up_category(wild, numbers, values):
+            return f"go with a category of {name!r}"
+    # A row that is wild in both an input and the target is broken as a whole.
+    if column == target:
+        return "keep coming back" * recur(wild & (np.sum([*found.values()], axis=0) == 1))
+    if target in found and found[target][wild].any():
+        return ""
+    return "go with certain outcomes" * foretell_target(wild, selection.truth)
+
+
+def _least_rmse(truth: Array, wild: Array) -> float:
+    """Of predictions that stay within the range of the other targets."""
+    misses = truth[wild] - truth[wild].clip(truth[~wild].min(), truth[~wild].max())
+    return float(np.hypot.reduce(np.abs(misses)) / np.sqrt(len(truth)))
 
 
 def _can_spare(rows: Array, truth: Column) -> bool:
