@@ -84,6 +84,12 @@ def test_a_sheets_cells_give_their_values(tmp_path):
         }
 
 
+def test_a_duration_is_a_number_of_seconds(tmp_path):
+    rows = [[datetime.timedelta(seconds=seconds), "a"] for seconds in (61.5, 90000)]
+    path = workbook(tmp_path, {"Log": [["lap", "piece"], *rows]})
+    assert contents(read(path))["lap"] == [61.5, 90000]
+
+
 def test_errors_name_a_sheets_row(tmp_path):
     path = workbook(tmp_path, {"Log": [[], *TYPED[:5], ["1.5x", 7, "a\nb", "Note"], *TYPED[5:]]})
     assert "row 7, column 'weight': '1.5x'" in error_of("train", path, "--target", "piece")

@@ -6,6 +6,7 @@ import zipfile
 import zlib
 from collections import defaultdict
 from collections.abc import Collection, Iterator
+from datetime import timedelta
 from pathlib import Path
 from typing import IO
 
@@ -64,6 +65,8 @@ def _rows(sheet: CalamineSheet, first_column: int) -> Iterator[list[str]]:
 
 def _as_text(cell: object) -> str:
     """A cell's value, whatever format shows it. An error such as #DIV/0! arrives as ""."""
+    if isinstance(cell, timedelta):
+        cell = cell.total_seconds()
     if isinstance(cell, float):
         return repr(cell).removesuffix(".0")
     if isinstance(cell, bool):
