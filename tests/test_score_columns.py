@@ -2,6 +2,7 @@
 
 import re
 
+import numpy as np
 import pytest
 from commands import error_of, run_json, saved
 
@@ -114,7 +115,11 @@ def test_choices(tmp_path, text, options, note):
         ("y,id 1.5,1 2.5,2", "", "no prediction is in 'id'"),
         ("y 1.5 2.5", "", "no prediction is in the other columns"),
         ("y,a,b 1.5,2,3 2.5,3,4", "--task regression --columns a,b", "not clear"),
-        ("y,pred" + "".join(f" k{n},a K{n},a" * 2 for n in range(21)), "", "csv: many rows"),
+        (
+            "y,pred" + "".join(f" k{n},a K{n},a" * 2 for n in range(21)),
+            "",
+            "csv: the target has many rows",
+        ),
         ("y,pred a,a b,a", "--positive a", "are for classes"),
         ("y,pred 1.5,2 2.5,2", "--task regression --logits", "are for classes"),
         ("y,pred 1.5,a 2.5,b", "--task regression", "'a' is no number"),
@@ -124,3 +129,18 @@ def test_choices(tmp_path, text, options, note):
 )
 def test_doubts(tmp_path, text, options, message):
     assert re.search(message, error_of(*arguments(tmp_path, text, options)))
+
+
+@pytest.mark.parametrize(
+    ("rows", "summary"), [(5, np.max), (60, np.max), (60, np.min), (60, np.mean)]
+)
+def test_a_summary_of_the_logits_is_no_class(tmp_path, rows, summary):
+    logits = np.random.default_rng(0).normal(size=(rows, 4))
+
+    def command(last):
+        table = [[["cat", "dog", "fox"][n % 3], *logits[n, :3], last[n]] for n in range(rows)]
+        path = saved(tmp_path, [["y", "logit_cat", "logit_dog", "logit_fox", "logit_z"], *table])
+        return "score", path, "--target", "y", "--logits"
+
+    assert "no row has the label 'z'" in error_of(*command(summary(logits[:, :3], axis=1)))
+    assert "z" in run_json(*command(logits[:, 3]))["classes"]

@@ -11,6 +11,8 @@ from losskit.tables.names import listed
 from losskit.tables.numerals import is_numeral
 
 _MOST_STRAY_COLUMNS = 20
+# Among up to this many classes, with this many rows for each, each is last in some row.
+_FEW_CLASSES, _ROWS_PER_CLASS = 10, 10
 # What float32 leaves in the sum of a row.
 _ROUNDING = 1e-7
 
@@ -42,6 +44,20 @@ def class_columns(columns: dict[int, Column], truth: Truth, request: Request) ->
         hint = f"choose with {request.wording.columns}"
         raise ValueError(f"the predictions could be {one} or {other}: {hint}")
     return best
+
+
+def unproven_logits(columns: dict[int, Column], group: dict[int, str]) -> list[str]:
+    """Names that are classes only if some row has that label, since logits have no sum to check.
+
+    A bare name may be anything. So may a column that ranks as no absent class would: `logit_max`.
+    """
+    names, logits = [*group.values()], np.column_stack([columns[key].sample for key in group])
+    is_odd = np.array([columns[key].name == name for key, name in group.items()])
+    if len(logits) >= _ROWS_PER_CLASS * len(names) and len(names) <= _FEW_CLASSES:
+        is_odd |= ~(logits < np.sort(logits)[:, 1:2]).any(axis=0)
+    elif len(logits) > 1:
+        is_odd |= (logits == logits.max(axis=1, keepdims=True)).all(axis=0)
+    return [name for name, odd in zip(names, is_odd, strict=True) if odd and not is_numeral(name)]
 
 
 def _add_up(columns: dict[int, Column], keys: list[int]) -> bool:

@@ -4,13 +4,12 @@ The decision rests on the first rows. A later row that does not match raises, wi
 """
 
 from losskit.scoring.candidates import Column, Request, Truth
-from losskit.scoring.class_columns import class_columns
+from losskit.scoring.class_columns import class_columns, unproven_logits
 from losskit.scoring.classes import Classes
 from losskit.scoring.single_column import answers, holds_labels, single_column
-from losskit.scoring.spellings import Spellings, refuse_doubts, settled_by
+from losskit.scoring.spellings import Spellings, settled_by
 from losskit.tables.labels import Labels
 from losskit.tables.names import listed
-from losskit.tables.numerals import is_numeral
 
 
 def choose(
@@ -30,14 +29,13 @@ def choose(
     keys = list(group) or [single_column(columns, truth, request)]
     column, note = columns[keys[0]], f"Scored {listed([columns[key].name for key in keys], 8)} as"
     if len(keys) > 1:
-        # Logits have no sum to check, so any column with a bare name might be one.
-        is_doubtful = request.logits and not request.is_chosen and group[keys[0]] == column.name
-        unproven = [name for name in group.values() if is_doubtful and not is_numeral(name)]
+        is_guess = request.logits and not request.is_chosen
+        unproven = unproven_logits(columns, group) if is_guess else []
         return keys, Classes([*group.values()], False, is_exact, unproven), f"{note} {kind}."
 
     # No columns show which spellings the model tells apart. Amounts may be written either way.
     if not is_regression and (truth.are_few or not truth.are_numbers):
-        refuse_doubts(settled, wording)
+        settled.refuse_doubts("the target", wording.keep, wording.merge, wording.missing)
     are_labels = not (group or is_regression) and holds_labels(column, truth, request)
     if (is_regression or are_labels) and (request.logits or request.positive is not None):
         raise ValueError(f"{wording.logits} and {wording.positive} are for classes' probabilities")

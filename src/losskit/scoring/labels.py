@@ -10,7 +10,7 @@ from losskit.scoring.candidates import Request
 from losskit.scoring.classes import Classes
 from losskit.scoring.confusion import MOST_CONFUSED_CLASSES, precision_and_recall
 from losskit.scoring.results import LabelScores, OneClass
-from losskit.scoring.spellings import Spellings, counted, refuse_doubts, settled_by
+from losskit.scoring.spellings import Spellings, counted, settled_by
 from losskit.tables.labels import Labels
 from losskit.tables.names import listed
 
@@ -70,7 +70,8 @@ def _count_pairs(blocks: Iterable[Block]) -> tuple[Array, Array]:
 
 def _settled(written: Labels, request: Request, notes: list[str]) -> Labels:
     settled = settled_by(request.spellings, written)
-    refuse_doubts(settled, request.wording)
+    wording = request.wording
+    settled.refuse_doubts("the target", wording.keep, wording.merge, wording.missing)
     if folded := settled.folded:
         shown = [f"{stray!r} as {into!r} in {rows:,} row(s)" for stray, into, rows in folded[:5]]
         more = f", and {len(folded) - 5:,} more spellings" if len(folded) > 5 else ""

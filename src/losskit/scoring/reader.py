@@ -19,7 +19,7 @@ from losskit.scoring.columns import choose
 from losskit.scoring.spellings import Spellings
 from losskit.tables.dialect import Dialect, unit_of
 from losskit.tables.labels import Labels, label_key, missing_spellings
-from losskit.tables.names import listed
+from losskit.tables.names import as_typed, listed
 from losskit.tables.notes import merged
 from losskit.tables.numerals import GAPS, is_numeral
 from losskit.tables.pieces import Piece, Wanted, pieces_of
@@ -115,7 +115,7 @@ class Reader:
             )
         rule: Literal["keep", "merge"] | None = "keep" if keeps else "merge" if merges else None
         name = table.names[self._target]
-        typed = name if re.fullmatch(r"[\w./-]+", name) else f'"{name}"'
+        typed = as_typed(name)
         wording = Wording(
             self._place,
             logits="--logits",

@@ -58,17 +58,3 @@ def counted(spellings: list[str], rows: Array) -> Labels:
             return np.bincount(self.codes, rows, len(self.names)).astype(np.int64)
 
     return Counted.as_written(spellings)
-
-
-def refuse_doubts(settled: Settled, wording: Wording) -> None:
-    if settled.rivals:
-        first, second, *_ = settled.rivals[0]
-        raise ValueError(
-            f"many rows have the label {first!r}, and many {second!r}. If they are different "
-            f"classes, pass {wording.keep}. If they are one, pass {wording.merge}"
-        )
-    if settled.doubtful:
-        raise ValueError(
-            f"many rows have the label {settled.doubtful[0]!r}. If that is a class, pass "
-            f"{wording.keep}. If it is a missing value, {wording.missing(settled.doubtful[0])}"
-        )

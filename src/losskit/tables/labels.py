@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import NamedTuple, Self
@@ -141,6 +141,22 @@ class Settled(NamedTuple):
     rivals: list[list[str]]
     # Words for a missing value that stay names, since they are common.
     doubtful: list[str]
+
+    def refuse_doubts(
+        self, name: str, keep: str, merge: str, missing: Callable[[str], str]
+    ) -> None:
+        """For a target, called `name`. The other arguments word the ways to answer."""
+        if self.rivals:
+            first, second, *_ = self.rivals[0]
+            raise ValueError(
+                f"{name} has many rows of both {first!r} and {second!r}. If they are different "
+                f"classes, pass {keep}. If they are one, pass {merge}"
+            )
+        if self.doubtful:
+            raise ValueError(
+                f"{name} has many rows of {self.doubtful[0]!r}. If that is a class, pass {keep}. "
+                f"If it is a missing value, {missing(self.doubtful[0])}"
+            )
 
 
 def settle(written: Labels, merge: bool = False) -> Settled:

@@ -17,3 +17,8 @@ def has_word(name: str, words: re.Pattern[str]) -> bool:
 def listed(names: list[str], most: int = 5) -> str:
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(repr(name[:40]) for name in names[:most]) + more
+
+
+def as_typed(name: str) -> str:
+    """As an argument on a command line."""
+    return name if re.fullmatch(r"[\w./-]+", name) else f'"{name}"'

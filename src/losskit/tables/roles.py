@@ -10,7 +10,7 @@ from losskit._cpu.launch import Array
 from losskit.tables.drift import DRIFT, ROW_NUMBER
 from losskit.tables.encoding import Column
 from losskit.tables.labels import Labels, Settled, fold, label_key, settle
-from losskit.tables.names import IDENTIFIER_NAME, TIME_WORDS, has_word, listed
+from losskit.tables.names import IDENTIFIER_NAME, TIME_WORDS, as_typed, has_word, listed
 from losskit.tables.numerals import is_numeral
 from losskit.tables.table import Table
 
@@ -191,25 +191,10 @@ def _classes(table: Table, column: int, rule: SpellingRule) -> Labels:
             f"{MOST_CLASSES:,}, with two rows each on average: is it the right column, or should "
             "it be numbers?"
         )
-    _refuse_doubts(name, settled)
+    keep, merge = (f"--{rule}-labels {as_typed(name)}" for rule in ("keep", "merge"))
+    settled.refuse_doubts(repr(name), keep, merge, "pass --missing {}".format)
     if len(classes) == 1:
         raise ValueError(f"{name!r} is {classes[0]!r} in every row: add rows with other values")
     _note_spellings(table, name, settled)
     table.leave_out(places < 0, "no target")
     return Labels(classes, places[places >= 0])
-
-
-def _refuse_doubts(name: str, settled: Settled) -> None:
-    column = name if re.fullmatch(r"[\w./-]+", name) else f'"{name}"'
-    if settled.rivals:
-        first, second, *_ = settled.rivals[0]
-        raise ValueError(
-            f"{name!r} has many rows of both {first!r} and {second!r}. If they are different "
-            f"classes, pass --keep-labels {column}. If they are one, pass --merge-labels {column}"
-        )
-    if settled.doubtful:
-        word = settled.doubtful[0]
-        raise ValueError(
-            f"{name!r} has many rows of {word!r}. If that is a class, pass --keep-labels {column}. "
-            f"If those rows have no target, pass --missing {word}"
-        )
