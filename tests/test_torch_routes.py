@@ -204,8 +204,13 @@ def test_activations(name):
     assert activation(x.bfloat16()).dtype == torch.bfloat16
     # The derivative of the first output in the first logit, where the usual formulas give 0.
     tiny = math.exp(-30)
-    gradient = func.grad(lambda x: activation(x).flatten()[0])(x)
-    assert gradient[0, 0].item() == pytest.approx(1 if name == "logsumexp" else tiny, 1e-5, 0)
+    for route in ("eager", "func.grad"):
+        gradient = FIRST_ORDER[route](lambda x: activation(x).flatten()[0], x)[1]
+        assert gradient[0, 0].item() == pytest.approx(1 if name == "logsumexp" else tiny, 1e-5, 0)
+    transposed = torch.arange(12.0).double().sin().reshape(3, 4).T.requires_grad_()
+    assert torch.autograd.gradcheck(activation, transposed, check_batched_grad=True)
+    with torch.inference_mode():
+        assert_close(activation(x.clone()), activation(x))
     assert torch.autograd.gradgradcheck(activation, torch.ones(2, 3).double().requires_grad_())
 
 

@@ -21,6 +21,13 @@ _FUNCTIONS: dict[str, Callable[[Expr], Expr]] = {
 
 
 @cache
+def chained(name: str) -> Bound[Program]:
+    """Its derivative times the target, which is the gradient of its output."""
+    upstream = leaf("input", "target", Level.SAMPLE)
+    return Bound(Program([upstream * derivative(_FUNCTIONS[name](_X), _X)]))
+
+
+@cache
 def function(name: str) -> Bound[Program]:
     """Its value and its derivative."""
     value = _FUNCTIONS[name](_X)

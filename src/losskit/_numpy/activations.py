@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from losskit._cpu import launch
-from losskit._expr.functions import function
+from losskit._expr.functions import chained, function
 from losskit._frameworks import front_end_of
 from losskit._numpy.arrays import (
     FLOAT_TYPE,
@@ -22,7 +22,8 @@ from losskit._numpy.arrays import (
     restored,
 )
 from losskit._numpy.class_axis import geometry_of
-from losskit._rows.programs import Activation, activation
+from losskit._rows.programs import Activation, activation, activation_gradient
+from losskit._types import Array
 
 
 def sigmoid(logits: ArrayLike) -> Any:
@@ -30,6 +31,9 @@ def sigmoid(logits: ArrayLike) -> Any:
 
     >>> sigmoid([-1000.0, 0.0, 1000.0])
     array([0. , 0.5, 1. ])
+
+    Args:
+        logits: Numbers, in any shape.
     """
     if front_end := front_end_of(logits):
         return front_end.activation("sigmoid", logits)
@@ -46,6 +50,10 @@ def softmax(logits: ArrayLike, axis: int = -1) -> Any:
 
     >>> softmax([1000.0, 1000.0, -np.inf])
     array([0.5, 0.5, 0. ])
+
+    Args:
+        logits: Numbers, in any shape.
+        axis: The axis of the classes.
     """
     return _along_classes("softmax", logits, axis)
 
@@ -55,6 +63,10 @@ def log_softmax(logits: ArrayLike, axis: int = -1) -> Any:
 
     >>> log_softmax([40.0, 0.0])
     array([-4.24835426e-18, -4.00000000e+01])
+
+    Args:
+        logits: Numbers, in any shape.
+        axis: The axis of the classes.
     """
     return _along_classes("log_softmax", logits, axis)
 
@@ -64,8 +76,36 @@ def logsumexp(logits: ArrayLike, axis: int = -1) -> Any:
 
     >>> logsumexp([[1000.0, 1000.0]])
     array([1000.69314718])
+
+    Args:
+        logits: Numbers, in any shape.
+        axis: The axis of the classes.
     """
     return _along_classes("logsumexp", logits, axis)
+
+
+def gradient_of(name: Any, logits: Array, axis: int, upstream: Array) -> Array:
+    """The gradient of float logits, from that of an activation's output."""
+    axes, precision = memory_order(logits), precision_for(logits.dtype)
+    given = arranged(logits, axes)
+    gradient = np.empty_like(given)
+    if name == "sigmoid":
+        launch.pointwise(chained(name), precision, given, arranged(upstream, axes), losses=gradient)
+    elif logits.size:
+        geometry = geometry_of(logits.shape, axis, axes)
+        if name == "logsumexp":
+            targets: launch.Targets = (
+                None,
+                None,
+                arranged(upstream, geometry.sample_axes),
+                None,
+                None,
+            )
+        else:
+            targets = None, arranged(upstream, axes), None, None, None
+        job = activation_gradient(name), precision, geometry.counts, given, targets
+        launch.classwise(*job, per_class=gradient)
+    return restored(gradient, axes)
 
 
 def _along_classes(name: Activation, logits: ArrayLike, axis: int) -> Any:

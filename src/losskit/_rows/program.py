@@ -4,7 +4,18 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from losskit._expr.graph import REDUCTIONS, Expr, Level, Operand, apply, evaluate, rebuilt, walk
+from losskit._expr.graph import (
+    REDUCTIONS,
+    Expr,
+    Level,
+    Operand,
+    apply,
+    evaluate,
+    is_constant,
+    is_op,
+    rebuilt,
+    walk,
+)
 from losskit._expr.lowering import FOR_KERNELS, Rules, lowered
 from losskit._expr.program import Program
 from losskit._rows.reductions import IS_LABEL
@@ -108,5 +119,14 @@ def _picked_inputs(terms: Expr) -> Operand | None:
     return evaluate([terms], rebuilt, known)[0]
 
 
+def _unguarded(condition: Operand, if_true: Operand, if_false: Operand) -> Operand | None:
+    """A top class's shifted logit is 0 anyway. Only a framework's derivatives need that said."""
+    if is_op(condition, "eq") and is_constant(if_true, 0):
+        logits, top = condition.args  # type: ignore[union-attr]
+        if is_op(top, "max") and if_false is logits - top:
+            return if_false
+    return None
+
+
 # `at_label` is left only on inputs, so that no sweep computes for the label alone.
-FOR_ROW_KERNELS: Rules = {**FOR_KERNELS, "at_label": _picked_inputs}
+FOR_ROW_KERNELS: Rules = {**FOR_KERNELS, "at_label": _picked_inputs, "where": _unguarded}

@@ -5,6 +5,7 @@ from functools import cache
 from typing import Literal, TypeAlias
 
 from losskit._expr.extras import weighted
+from losskit._expr.graph import Level, leaf
 from losskit._expr.program import Bound, option
 from losskit._rows.program import RowProgram
 from losskit._rows.reductions import PREDICTION, at_label, row_sum
@@ -25,6 +26,19 @@ def activation(name: Activation) -> Bound[RowProgram]:
     total = where(softmax.is_valid, row_sum(softmax.exponential), math.nan)
     # A reciprocal would be quicker, but could lift a certain class above 1.
     return Bound(RowProgram(per_class=softmax.exponential / total))
+
+
+@cache
+def activation_gradient(name: Activation) -> Bound[RowProgram]:
+    """The logits' gradient. The output's is the target, or for "logsumexp" the samples' weight."""
+    softmax, upstream = Softmax(PREDICTION), leaf("input", "target", Level.CLASS)
+    if name == "logsumexp":
+        return activation("softmax")
+    if name == "log_softmax":
+        return Bound(RowProgram(per_class=softmax.derivatives(upstream, upstream)[0]))
+    # The factor that turns exponentials into probabilities can wait until their sums are made.
+    gradient, _ = softmax.derivatives(upstream * softmax.exponential, upstream)
+    return Bound(RowProgram(per_class=gradient * (softmax.top_probability / softmax.unit)))
 
 
 def token_statistics(softcap: float | None) -> Bound[RowProgram]:

@@ -1,4 +1,4 @@
-"""`losskit`'s own losses and activations for tensors, under its conventions and not PyTorch's."""
+"""`losskit`'s own losses for tensors, under its conventions and not PyTorch's."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,20 +7,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from losskit._arrays import activations, mean
+from losskit._arrays import mean
 from losskit._call import Call
 from losskit._definition.base import Definition
-from losskit._numpy import activations as numpy_activations
 from losskit._numpy.arrays import as_array
 from losskit._numpy.weights import checked_parameter, checked_weights
 from losskit._types import Form
 from losskit.torch import _context, _fallback, _routes, _rules
-from losskit.torch._cpu.arrays import as_numpy, evaluate_as_numpy
+from losskit.torch._activations import activation as activation
+from losskit.torch._cpu.arrays import are_like_arrays, as_numpy, evaluate_as_numpy
 from losskit.torch._functional import as_normalizer
 from losskit.torch._namespace import TORCH
-from losskit.torch._tensors import Tensors, wide_dtype
-
-_NUMPY_FLOATS = torch.float16, torch.float32, torch.float64
+from losskit.torch._tensors import Tensors
 
 
 def evaluate(
@@ -48,7 +46,7 @@ def evaluate(
     tensors = prediction, target, weight, parameter, as_normalizer(normalizer)
     if form == "value":
         return _routes.evaluate(call, tensors)
-    if _are_like_arrays(tensors):
+    if are_like_arrays(*tensors) and not _needs_gradient(tensors):
         first, second = evaluate_as_numpy(call, form, tensors)
         return torch.as_tensor(first, dtype=_dtype_of(first, prediction)), torch.from_numpy(second)
     value = _routes.evaluate(call, tensors)
@@ -58,28 +56,8 @@ def evaluate(
     return gradient, _fallback.derivative(call, tensors, 2)
 
 
-def activation(name: str, logits: Tensor, axis: int = -1) -> Tensor:
-    if _are_like_arrays((logits,)):
-        arguments = (as_numpy(logits),) if name == "sigmoid" else (as_numpy(logits), axis)
-        return torch.as_tensor(getattr(numpy_activations, name)(*arguments))
-    return _activation(name, logits, axis)
-
-
-@torch.compiler.allow_in_graph
-def _activation(name: str, logits: Tensor, axis: int) -> Tensor:
-    dtype = logits.dtype if logits.is_floating_point() else wide_dtype(logits.device)
-    wide = logits.to(torch.promote_types(dtype, torch.float32))
-    return activations.evaluate(TORCH, name, wide, axis).to(dtype)
-
-
-def _are_like_arrays(tensors: Tensors | tuple[Tensor]) -> bool:
-    """Whether the NumPy functions can take these as they are, and no derivative is lost."""
-    if _context.is_exported() or not _context.can_read(tensors[0]):
-        return False
-    given = [tensor for tensor in tensors if tensor is not None]
-    is_tracked = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in given)
-    are_plain = all(tensor.is_cpu and _context.is_ordinary(tensor) for tensor in given)
-    return are_plain and not is_tracked and tensors[0].dtype in _NUMPY_FLOATS
+def _needs_gradient(tensors: Tensors) -> bool:
+    return torch.is_grad_enabled() and any(t is not None and t.requires_grad for t in tensors)
 
 
 def _dtype_of(result: object, prediction: Tensor) -> torch.dtype | None:

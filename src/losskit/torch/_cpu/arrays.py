@@ -9,7 +9,16 @@ from losskit._call import Call
 from losskit._definition.options import ARRAY
 from losskit._numpy import classwise, pointwise
 from losskit._types import Array, Form
+from losskit.torch import _context
 from losskit.torch._tensors import Tensors
+
+
+def are_like_arrays(first: Tensor, *others: Tensor | None) -> bool:
+    """Whether the NumPy functions can read these, and give results of the first one's type."""
+    if _context.is_exported() or not _context.can_read(first):
+        return False
+    are_plain = all(t is None or (t.is_cpu and _context.is_ordinary(t)) for t in (first, *others))
+    return are_plain and first.dtype in (torch.float16, torch.float32, torch.float64)
 
 
 def as_numpy(tensor: Tensor) -> Array:
