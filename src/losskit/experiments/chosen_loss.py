@@ -41,7 +41,7 @@ def check_domain(objective: Objective, table: Table, column: int, truth: Column)
     """`truth` has an entry for each of the table's rows."""
     if isinstance(truth, Labels) or not (refused := objective.refuses(truth)).any():
         return
-    row, domain, count = int(refused.argmax()), objective.domain, np.count_nonzero(refused)
+    row, domain, count = int(refused.argmax()), objective.domain, int(refused.sum())
     others = f", as are {count - 1:,} more" * (count > 1)
     raise ValueError(
         f"{table.cell_place(row, column)} is {truth[row]:.10g}, outside the "

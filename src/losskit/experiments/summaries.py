@@ -29,7 +29,7 @@ def figure(name: str, value: float | None) -> str:
         return percent(value)
     if name in ("roc_auc", "average_precision"):
         return proportion(value)
-    return f"{value:,.0f}" if 1e4 <= value < 1e9 else f"{value:.4g}"
+    return f"{value:,.0f}" if 1e3 <= value < 1e9 else f"{value:.4g}"
 
 
 def _cell(name: str, estimate: Estimate) -> str:
@@ -44,7 +44,8 @@ def _shape(network: Network) -> str:
 
 def dataset_summary(dataset: Dataset) -> Summary:
     other = "regression" if dataset.target.classes else "classification"
-    override = "" if dataset.task_reason == "as asked" else f" (--task {other} overrides)"
+    is_settled = dataset.task_reason in ("as asked", "it holds names")
+    override = "" if is_settled else f" (--task {other} overrides)"
     joint = ", " if dataset.task_reason == "as asked" else ", since "
     return [
         Grid(["Column", "Use", ""], [list(column) for column in dataset.columns], 3),
@@ -62,8 +63,12 @@ def _split_summary(dataset: Dataset) -> Summary:
         rows = f"Rows: {training:,} for training, and {held:,} of {dataset.test_name} for scoring."
     elif crossed:
         thinned = f" Each fold trains on 1 in {crossed.stride} of its rows." * (crossed.stride > 1)
-        scored = f"{len(dataset.blocks):,} are scored by {len(crossed)}-fold cross-validation"
-        rows = f"{rows} Then {scored}." if held else f"Rows: {training:,} for training. {scored}."
+        scored = (
+            f"{len(dataset.blocks):,} are scored by {len(crossed)}-fold cross-validation, each by "
+            "a network that did not see it"
+        )
+        saved = f"Rows: the saved model trains on {training:,}."
+        rows = f"{rows} Then {scored}." if held else f"{saved} {scored}."
         rows += thinned
     if not (dataset.blocks.size or dataset.validation.any()):
         return [rows]

@@ -45,7 +45,8 @@ class Objective(NamedTuple):
 
     @property
     def domain(self) -> Domain:
-        return self.loss.definition.target
+        definition = self.loss.definition
+        return definition.target_domain(definition.checked(self.options).options)
 
     def bind(self, units: int) -> tuple[Bound[Any], Array | None]:
         """The program as the formula now stands, and the option that has a value for each unit."""

@@ -10,6 +10,8 @@ from losskit.nn.objectives import Objective
 _HALVINGS = 40
 # Under a log link, the search goes down to the largest target over e to this power.
 _LOG_RANGE = 30.0
+# Random last weights at full size add noise to the start, and at 0 they starve the hidden layers.
+_FIRST_WEIGHTS = 0.1
 
 
 def best_constant(objective: Objective, targets: Array, weights: Array | None = None) -> Array:
@@ -30,6 +32,6 @@ def best_constant(objective: Objective, targets: Array, weights: Array | None = 
 
 
 def start_at(network: Network, constant: Array) -> None:
-    """Predict `constant` for every row. Random weights would be blown up by an exponential."""
-    network.weights[-1][...] = 0
+    """Predict about `constant` for every row."""
+    network.weights[-1][...] *= _FIRST_WEIGHTS
     network.biases[-1][...] = constant
