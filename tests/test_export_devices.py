@@ -15,6 +15,7 @@ NAMED = [number("hPa", 1013, 3, True), category("side", "left", "right"), catego
 MODELS = {
     "default": untrained(SENSOR, hidden=(64, 32)),
     "tiny": untrained(SENSOR[:2], Target("rpm"), hidden=(4,)),
+    "counts": untrained(SENSOR[:2], Target("faults", link="log"), hidden=(4,)),
     "doubles and categories": untrained(NAMED, ["no", "yes"], (16, 16, 16), "tanh"),
     "exact spellings": untrained([category("genotype", "AA", "Aa", "aa", "NA")], hidden=(4,)),
     "wide": untrained([number(f"pixel {n}") for n in range(400)], "0123456789", hidden=(30,)),

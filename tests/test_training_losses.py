@@ -32,7 +32,7 @@ def shortfall(prediction, target, *, penalty=4.0):
 
 
 def step(output, loss, options, targets):
-    """The logits before one step of plain SGD, and the step of the biases."""
+    """The logits before one step of plain SGD, and the network and history after it."""
     network = nn.Network([3, 3], output=output, dtype="float64")
     logits = network.logits(INPUTS)
     plain = {"optimizer": "sgd", "learning_rate": 1, "batch_size": 70, "epochs": 1}
@@ -49,6 +49,8 @@ def step(output, loss, options, targets):
         ("sigmoid", lk.focal_loss_with_logits, {"gamma": 0.5, "alpha": 0.25}),
         ("sigmoid", lk.binary_cross_entropy_with_logits, {"pos_weight": [1, 5, 0.5]}),
         ("softmax", lk.cross_entropy, {"label_smoothing": 0.2, "z_loss": 0.1}),
+        ("softmax", lk.softmax_focal_loss, {"gamma": 1.5}),
+        ("exp", lk.tweedie_loss, {"power": 1.2}),
     ],
 )
 def test_options_reach_the_step_and_the_validation_loss(output, loss, options):

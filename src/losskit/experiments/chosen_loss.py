@@ -4,8 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import numpy as np
-
 from losskit._definition.domains import NUMBERS
 from losskit._trainable import chosen_loss, losses_for
 from losskit._types import Array
