@@ -31,6 +31,8 @@ import losskit.torch as lt
 
 SHARED = [case.name for case in PLAIN if hasattr(functional, case.name)]
 MODULES = ["CrossEntropyLoss", "MSELoss", "L1Loss", "HuberLoss", "BCELoss", "BCEWithLogitsLoss"]
+MODULES += ["SmoothL1Loss", "PoissonNLLLoss", "KLDivLoss", "SoftMarginLoss"]
+EVERY_SHARED = [*SHARED, "smooth_l1_loss", "poisson_nll_loss", "kl_div", "soft_margin_loss"]
 
 
 @each_loss_and_option
@@ -43,7 +45,7 @@ def test_float64_agrees_with_pytorch(case, reduction):
     )
 
 
-@pytest.mark.parametrize("name", SHARED)
+@pytest.mark.parametrize("name", EVERY_SHARED)
 def test_pytorchs_own_samples(name):
     pytest.importorskip("expecttest")
     with warnings.catch_warnings():
@@ -59,13 +61,13 @@ def test_pytorchs_own_samples(name):
         results = []
         for loss in (getattr(lt, name), getattr(functional, name)):
             with warnings.catch_warnings():
-                warnings.filterwarnings("ignore", "size_average and reduce")
+                warnings.filterwarnings("ignore", "size_average and reduce|reduction: .mean")
                 value = loss(sample.input, *sample.args, **sample.kwargs)
             results.append((value, torch.autograd.grad(value.sum(), sources)))
         assert_close(*results, equal_nan=True)
 
 
-@pytest.mark.parametrize("name", SHARED + MODULES)
+@pytest.mark.parametrize("name", EVERY_SHARED + MODULES)
 @pytest.mark.cpu_only
 def test_signatures_are_pytorchs(name):
     def positional(owner):
@@ -84,6 +86,10 @@ def test_signatures_are_pytorchs(name):
         ("HuberLoss", 3, {"delta": 0.5}),
         ("BCELoss", 4, {"weight": ramp(CLASSES).double()}),
         ("BCEWithLogitsLoss", 5, {"weight": ramp(6, 1), "pos_weight": ramp(CLASSES)}),
+        ("SmoothL1Loss", 1, {"beta": 0.5}),
+        ("PoissonNLLLoss", 4, {"log_input": False, "full": True, "eps": 0.25}),
+        ("KLDivLoss", 1, {"log_target": True}),
+        ("SoftMarginLoss", 1, {}),
     ],
 )
 def test_modules(name, case, options):
@@ -282,6 +288,62 @@ def test_targets_outside_0_to_1_go_with_logits(gamma):
     assert_close(lt.sigmoid_focal_loss(x, target, gamma=gamma), focal(x, target, gamma=gamma))
 
 
+@pytest.mark.parametrize("beta", [0, math.inf, 1e-30])
+def test_smooth_l1_at_the_ends_of_beta(beta):
+    x, target = PLAIN[1].inputs()
+    ours, theirs = (partial(f.smooth_l1_loss, beta=beta) for f in (lt, functional))
+    assert_close(value_and_gradient(ours, x, target), value_and_gradient(theirs, x, target))
+
+
+def test_soft_margin_neither_overflows_nor_rounds_to_0():
+    loss = partial(lt.soft_margin_loss, reduction="none")
+    found = value_and_gradient(loss, torch.tensor([200.0, 40]), torch.tensor([-1.0, 1]))
+    tiny = math.exp(-40)
+    assert_close(torch.stack(found), torch.tensor([[200, tiny], [1, -tiny]]), rtol=1e-6, atol=0)
+
+
+def test_the_full_poisson_likelihood_of_a_large_count_keeps_its_digits():
+    counts = torch.tensor([1e4, 1e6])
+    x = (1.001 * counts).log()
+    exact = functional.poisson_nll_loss(*in_float64(x, counts), full=True, reduction="none")
+    found = lt.poisson_nll_loss(x, counts, full=True, reduction="none")
+    assert_close(found.double(), exact, rtol=2e-4, atol=0)
+
+
+@pytest.mark.parametrize("log_target", [False, True])
+def test_a_class_masked_on_both_sides_adds_nothing_to_kl_div(log_target):
+    logits = torch.tensor([[[0.0, 1, -math.inf]], [[2.0, 0, -math.inf]]], requires_grad=True)
+
+    def results(owner, logits, source):
+        student, teacher = logits.log_softmax(-1)
+        target = teacher if log_target else teacher.exp()
+        value = owner.kl_div(student, target, reduction="batchmean", log_target=log_target)
+        return value, torch.autograd.grad(value, source)
+
+    assert_close(results(lt, logits, logits), results(functional, logits[..., :2], logits))
+
+
+@pytest.mark.cpu_only
+def test_the_mean_of_kl_div_warns_as_pytorchs_does():
+    with pytest.warns(UserWarning, match="batchmean"):
+        lt.kl_div(*PLAIN[1].inputs())
+
+
+@pytest.mark.parametrize(
+    ("name", "reduction"),
+    [("kl_div", "batchmean"), ("poisson_nll_loss", "mean"), ("soft_margin_loss", "none")],
+)
+def test_one_target_for_all_rows(name, reduction):
+    x, target = PLAIN[1].inputs()
+    ours, theirs = (partial(getattr(f, name), reduction=reduction) for f in (lt, functional))
+    expected = value_and_gradient(theirs, x, target[0])
+    traced = torch.fx.symbolic_trace(lambda x, target: ours(x, target))
+    for loss in (ours, traced):
+        assert_close(value_and_gradient(loss, x, target[0]), expected)
+    with pytest.raises(ValueError, match="never broadcast"):
+        ours(x[:, :1], target[:, 0])
+
+
 def test_mixed_types_widen_as_in_pytorch():
     x, target = PLAIN[1].inputs(torch.float32)
     for other in (target.double(), (10 * target).long()):
@@ -334,6 +396,8 @@ X, LABELS = torch.zeros(3, 4), torch.tensor([0, 1, 2])
         (lambda: lt.cross_entropy(X, LABELS, reduction="sum", normalizer=2), ValueError, "one of"),
         (lambda: lt.mse_loss(X, X, reduction="max"), ValueError, "reduction is 'max'"),
         (lambda: lt.huber_loss(X, X, delta=0), RuntimeError, "delta is 0"),
+        (lambda: lt.smooth_l1_loss(X, X, beta=-1), RuntimeError, "beta is -1"),
+        (lambda: lt.kl_div(X, X, reduction="max"), ValueError, "one of 'batchmean'"),
         (lambda: lt.binary_cross_entropy(X + 2, X), RuntimeError, r"input\[0, 0\] is 2.*logits"),
         (lambda: lt.binary_cross_entropy(X, X - 1), ValueError, r"target\[0, 0\] is -1"),
         (lambda: lt.sigmoid_focal_loss(X, X, alpha=2), ValueError, "alpha is 2"),

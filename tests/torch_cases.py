@@ -46,12 +46,17 @@ class Case:
         return "-".join([self.name, *self.options, *["soft"] * self.soft])
 
     def ours(self, x, t, reduction="mean"):
+        reduction = self._reduction(reduction)
         return getattr(lt, self.name)(x, t, reduction=reduction, **self._options(x, torch.float32))
 
     def theirs(self, x, t, reduction="mean"):
         own = {"sigmoid_focal_loss": focal, "cross_entropy": cross_entropy}
         loss = own.get(self.name) or getattr(functional, self.name)
-        return loss(x, t, reduction=reduction, **self._options(x, x.dtype))
+        return loss(x, t, reduction=self._reduction(reduction), **self._options(x, x.dtype))
+
+    def _reduction(self, reduction):
+        """The other mean of `kl_div` warns."""
+        return "batchmean" if (self.name, reduction) == ("kl_div", "mean") else reduction
 
     def _options(self, x, dtype):
         return {
@@ -66,6 +71,10 @@ class Case:
         if self.name == "cross_entropy" and not self.soft:
             target = torch.randint(shape[1], (shape[0], *shape[2:]), generator=random)
             target[1] = self.options.get("ignore_index", -100)
+        if self.name == "poisson_nll_loss":
+            target = (5 * target).floor()
+        if self.name == "soft_margin_loss":
+            target = 2 * target.round() - 1
         x = 0.05 + 0.9 * x.sigmoid() if self.name == "binary_cross_entropy" else x
         return x.to(dtype).requires_grad_(), target
 
@@ -97,6 +106,10 @@ WITH_OPTIONS = [
         {"weight": lambda x: ramp(*x.shape[:-1], 1), "pos_weight": lambda x: ramp(x.shape[-1])},
     ),
     Case("sigmoid_focal_loss", {"alpha": -1, "gamma": 1.5}),
+    Case("smooth_l1_loss", {"beta": 0.5}),
+    Case("poisson_nll_loss", {"full": True}),
+    Case("kl_div", {"log_target": True}),
+    Case("soft_margin_loss"),
 ]
 each_loss = pytest.mark.parametrize("case", PLAIN, ids=str)
 each_loss_and_option = pytest.mark.parametrize("case", PLAIN + WITH_OPTIONS, ids=str)

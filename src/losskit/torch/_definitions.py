@@ -16,8 +16,12 @@ from losskit.losses.bounded_binary_cross_entropy import bounded_binary_cross_ent
 from losskit.losses.cross_entropy import cross_entropy
 from losskit.losses.focal_loss_with_logits import focal_loss_with_logits
 from losskit.losses.huber import huber
+from losskit.losses.kl_term import kl_term
 from losskit.losses.mae import mae
 from losskit.losses.mse import mse
+from losskit.losses.poisson_nll import poisson_nll
+from losskit.losses.smooth_l1 import smooth_l1
+from losskit.losses.soft_margin import soft_margin
 from losskit.torch._tensors import epsilon_of
 
 
@@ -36,6 +40,10 @@ HUBER = _drop_in(huber, "huber_loss")
 BCE = _drop_in(bounded_binary_cross_entropy, "binary_cross_entropy", checks_target=True)
 BCE_WITH_LOGITS = _drop_in(binary_cross_entropy_with_logits, "binary_cross_entropy_with_logits")
 FOCAL = _drop_in(focal_loss_with_logits, "sigmoid_focal_loss")
+SMOOTH_L1 = _drop_in(smooth_l1, "smooth_l1_loss")
+POISSON_NLL = _drop_in(poisson_nll, "poisson_nll_loss")
+KL_DIV = _drop_in(kl_term, "kl_div")
+SOFT_MARGIN = _drop_in(soft_margin, "soft_margin_loss")
 
 
 def program_for(

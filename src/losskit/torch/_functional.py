@@ -198,3 +198,101 @@ def huber_loss(
     options = options_of(_definitions.HUBER, delta=delta)
     call = Call(_definitions.HUBER, options, reduction_of(None, None, reduction))
     return _regression(call, input, target, weight)
+
+
+def smooth_l1_loss(
+    input: Tensor,
+    target: Tensor,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    beta: float = 1.0,
+) -> Tensor:
+    """error^2 / (2 beta) within `beta` of the target, and |error| - beta / 2 beyond."""
+    reduction = reduction_of(size_average, reduce, reduction)
+    # PyTorch takes an infinite `beta`.
+    beta = min(_checks.real("beta", beta), sys.float_info.max)
+    if beta == 0:
+        return l1_loss(input, target, reduction=reduction)
+    call = Call(_definitions.SMOOTH_L1, options_of(_definitions.SMOOTH_L1, beta=beta), reduction)
+    return evaluate(call, (input, target, None, None, None))
+
+
+def poisson_nll_loss(
+    input: Tensor,
+    target: Tensor,
+    log_input: bool = True,
+    full: bool = False,
+    size_average: bool | None = None,
+    eps: float = 1e-8,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """mean - target ln(mean), where the input is ln(mean), or without `log_input` the mean.
+
+    `eps` is then added inside the logarithm. `full` adds Stirling's approximation of ln(target!).
+    """
+    options = options_of(_definitions.POISSON_NLL, log_input=log_input, full=full, eps=eps)
+    call = Call(_definitions.POISSON_NLL, options, reduction_of(size_average, reduce, reduction))
+    return evaluate(call, (input, _expanded(target, input), None, None, None))
+
+
+def kl_div(
+    input: Tensor,
+    target: Tensor,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    log_target: bool = False,
+) -> Tensor:
+    """target (ln(target) - input), for an input of log-probabilities.
+
+    `reduction="batchmean"` gives the mean KL divergence of the rows. If you have logits,
+    `losskit.kl_divergence` keeps the digits that log-probabilities of close distributions lose.
+    """
+    if reduction == "mean" and size_average is reduce is None and not torch.compiler.is_compiling():
+        warnings.warn(
+            "reduction: 'mean' divides by the number of classes too. For the mean KL divergence, "
+            "use reduction='batchmean'",
+            stacklevel=2,
+        )
+    reduction, normalizer = reduction_of(size_average, reduce, reduction), None
+    with _rules.raising():
+        _checks.choice("reduction", reduction, ("batchmean", "mean", "sum", "none"))
+    if reduction == "batchmean":
+        reduction, normalizer = "mean", _batch_size(input)
+    options = options_of(_definitions.KL_DIV, log_target=log_target)
+    call = Call(_definitions.KL_DIV, options, reduction)
+    return evaluate(call, (input, _expanded(target, input), None, None, normalizer))
+
+
+def soft_margin_loss(
+    input: Tensor,
+    target: Tensor,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """The logistic loss, ln(1 + e^(-target input)), for targets of 1 and -1."""
+    call = Call(_definitions.SOFT_MARGIN, (), reduction_of(size_average, reduce, reduction))
+    return evaluate(call, (input, _expanded(target, input), None, None, None))
+
+
+# These two need shapes, which `torch.fx` does not have while it traces.
+@torch.fx.wrap
+def _expanded(target: Tensor, input: Tensor) -> Tensor:
+    """A target that broadcasts to the input's shape, such as one prior for all rows, at that shape.
+
+    This is for the losses in which PyTorch broadcasts without a warning.
+    """
+    if not (isinstance(target, Tensor) and isinstance(input, Tensor)) or input.is_nested:
+        return target
+    if target.shape == input.shape or target.ndim > input.ndim:
+        return target
+    lengths = zip(target.shape, input.shape[input.ndim - target.ndim :], strict=True)
+    return target.expand_as(input) if all(n == 1 or n == m for n, m in lengths) else target
+
+
+@torch.fx.wrap
+def _batch_size(input: Tensor) -> Tensor | None:
+    return as_normalizer(input.size(0)) if isinstance(input, Tensor) and input.ndim else None

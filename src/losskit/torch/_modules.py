@@ -95,3 +95,35 @@ class HuberLoss(nn.HuberLoss):
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
         return _functional.huber_loss(input, target, self.reduction, self.delta)
+
+
+class SmoothL1Loss(nn.SmoothL1Loss):
+    """See `smooth_l1_loss`."""
+
+    def forward(self, input: Tensor, target: Tensor) -> Tensor:
+        return _functional.smooth_l1_loss(input, target, reduction=self.reduction, beta=self.beta)
+
+
+class PoissonNLLLoss(nn.PoissonNLLLoss):
+    """See `poisson_nll_loss`."""
+
+    def forward(self, log_input: Tensor, target: Tensor) -> Tensor:
+        return _functional.poisson_nll_loss(
+            log_input, target, self.log_input, self.full, eps=self.eps, reduction=self.reduction
+        )
+
+
+class KLDivLoss(nn.KLDivLoss):
+    """See `kl_div`."""
+
+    def forward(self, input: Tensor, target: Tensor) -> Tensor:
+        return _functional.kl_div(
+            input, target, reduction=self.reduction, log_target=self.log_target
+        )
+
+
+class SoftMarginLoss(nn.SoftMarginLoss):
+    """See `soft_margin_loss`."""
+
+    def forward(self, input: Tensor, target: Tensor) -> Tensor:
+        return _functional.soft_margin_loss(input, target, reduction=self.reduction)
