@@ -72,7 +72,7 @@ class Case:
             target = torch.randint(shape[1], (shape[0], *shape[2:]), generator=random)
             target[1] = self.options.get("ignore_index", -100)
         if self.name == "poisson_nll_loss":
-            target = (5 * target).floor()
+            target = 5 * target
         if self.name == "soft_margin_loss":
             target = 2 * target.round() - 1
         x = 0.05 + 0.9 * x.sigmoid() if self.name == "binary_cross_entropy" else x
