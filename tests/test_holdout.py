@@ -395,3 +395,27 @@ def test_a_clock_tells_a_noisy_log_but_makes_none_of_independent_rows(tmp_path):
         noise = (random := np.random.default_rng(seed)).normal(size=(300, 5))
         assert method(wandering(random, (300, 5)) + noise) == "stretches"
         assert method(noise) == "random"
+
+
+@pytest.mark.parametrize("form", ["{}", "module {}"])
+def test_devices_that_report_in_no_fixed_turn(tmp_path, form):
+    random = np.random.default_rng(0)
+    device, levels = random.integers(8, size=1600), 3 * random.normal(size=(8, 5))
+
+    def split(values):
+        values = values[np.arange(1600), device] + levels[device]
+        path = written(tmp_path, values[:, :4], values[:, 4], device=[*map(form.format, device)])
+        return dataset_of(path).split
+
+    log = split(wandering(random, (1600, 8, 5)))
+    assert "for one value of 'device'" in log.reason
+    assert log.splitter.memory > 0.02
+    assert split(random.normal(size=(1600, 8, 5))).method == "random"
+
+
+def test_one_setting_of_a_grid_is_no_device(tmp_path):
+    levels = np.meshgrid(*map(np.arange, (4, 4, 12, 4)), indexing="ij")
+    a, b, shape, side = (level.ravel() for level in levels)
+    inputs = np.c_[a + 0.5, b, shape // 2, (shape * 5) % 12, side]
+    target = 20 * (shape > 5) + shape + 3 * a + 0.1 * side + 0.01 * b
+    assert dataset_of(written(tmp_path, inputs, target)).split.method == "random"

@@ -1,6 +1,6 @@
 """Choose how to split a table so that the held-out score is honest, and say why."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
@@ -21,6 +21,8 @@ Method = Literal["random", "stretches", "groups"]
 _MOST_UNSHARED, _MOST_COPIED = 0.1, 0.25
 _LARGEST_FILE = 0.8
 _MOST_ROWS_TO_REORDER = 100_000
+# A column may name devices if a sample of its rows has no more than this many whole numbers.
+_MOST_DEVICES, _ROWS_FOR_DEVICES = 50, 1000
 
 
 class Groups(NamedTuple):
@@ -28,6 +30,14 @@ class Groups(NamedTuple):
     column: str | None
     labels: Labels
     reason: str = "as asked"
+
+
+class _Log(NamedTuple):
+    # All rows, in the order of time.
+    order: Array
+    # What shows that they are a log, if anything does, and the rows in which it shows.
+    evidence: str
+    series: Array
 
 
 @dataclass(frozen=True)
@@ -63,11 +73,11 @@ def choose_split(
     split = Split("random", AtRandom(leaders, strata, random), "random rows", reason, (*notes,))
     if asked == "random":
         return split
-    order, evidence = _log_order(inputs, truth, clocks, leaders)
+    log = _find_log(inputs, truth, clocks, leaders)
     if asked == "stretches":
-        return _in_stretches(order, truth, leaders, "as asked")
-    if evidence:
-        split = _in_stretches(order, truth, leaders, f"since {evidence}")
+        return _in_stretches(log, truth, leaders, "as asked")
+    if log.evidence:
+        split = _in_stretches(log, truth, leaders, f"since {log.evidence}")
     if groups is None:
         if asked == "groups":
             raise ValueError("--split groups needs --group COLUMN, or several DATA files")
@@ -94,10 +104,9 @@ def choose_split(
     return Split("groups", splitter, description, groups.reason, (*notes,) if unshared else ())
 
 
-def _log_order(
+def _find_log(
     inputs: Mapping[str, Column], truth: Column, clocks: Mapping[str, Array], leaders: Array
-) -> tuple[Array, str]:
-    """The rows in the order of time, and what shows that they are a log, if anything does."""
+) -> _Log:
     as_given = np.arange(len(truth))
     is_first = leaders == as_given
     is_timed = any(
@@ -106,17 +115,33 @@ def _log_order(
         if name not in inputs
     )
     if evidence := log_evidence(inputs, truth, as_given[is_first], is_timed):
-        return as_given, evidence
+        return _Log(as_given, evidence, as_given)
     # The rows of a log may have been shuffled, or sorted by something else.
     rows = as_given[is_first][:: 1 + len(truth) // _MOST_ROWS_TO_REORDER]
     for name, times in clocks.items():
         order = rows[np.argsort(times[rows], kind="stable")]
         if (order != rows).any() and (evidence := log_evidence(inputs, truth, order)):
-            return np.argsort(times, kind="stable"), f"in the order of {name!r}, {evidence}"
-    return as_given, ""
+            order = np.argsort(times, kind="stable")
+            return _Log(order, f"in the order of {name!r}, {evidence}", order)
+    # Devices may report in no fixed turn.
+    for name, own in _devices(inputs, rows):
+        if evidence := log_evidence(inputs, truth, own, is_timed, devices=1):
+            return _Log(as_given, f"for one value of {name!r}, {evidence}", own)
+    return _Log(as_given, "", as_given)
 
 
-def _in_stretches(order: Array, truth: Column, leaders: Array, reason: str) -> Split:
+def _devices(inputs: Mapping[str, Column], rows: Array) -> Iterator[tuple[str, Array]]:
+    """For each input that may name devices, the rows of its commonest value."""
+    for name, column in inputs.items():
+        values = column.codes if isinstance(column, Labels) else column
+        sample = values[rows[:: 1 + len(rows) // _ROWS_FOR_DEVICES]]
+        found, counts = np.unique(sample, return_counts=True)
+        if isinstance(column, Labels) or (len(found) <= _MOST_DEVICES and np.all(found % 1 == 0)):
+            yield name, rows[values[rows] == found[counts.argmax()]]
+
+
+def _in_stretches(log: _Log, truth: Column, leaders: Array, reason: str) -> Split:
+    order = log.order
     times, recordings, notes = np.argsort(order), np.zeros(len(order), int), []
     is_copy = leaders != np.arange(len(order))
     if np.count_nonzero(is_copy[1:] & (np.diff(leaders) == 1)) > _MOST_COPIED * len(order):
@@ -136,7 +161,7 @@ def _in_stretches(order: Array, truth: Column, leaders: Array, reason: str) -> S
                 "unbroken run of rows, so no split can tell a class from drift, and the score may "
                 "be too good. Record the classes again, and pass that file as --test."
             )
-    splitter = InStretches(times, recordings, memory(truth, order) / len(order))
+    splitter = InStretches(times, recordings, memory(truth, log.series) / len(log.series))
     return Split("stretches", splitter, "whole stretches of rows", reason, (*notes,))
 
 

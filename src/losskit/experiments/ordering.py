@@ -26,7 +26,11 @@ _TARGET_BINS = _GRID_LEVELS = 20
 
 
 def log_evidence(
-    inputs: Mapping[str, Column], target: Column, rows: Array, is_timed: bool = False
+    inputs: Mapping[str, Column],
+    target: Column,
+    rows: Array,
+    is_timed: bool = False,
+    devices: int = _MOST_INTERLEAVED,
 ) -> str:
     """Why `rows`, in their order, are a log. Empty if they are not.
 
@@ -35,7 +39,7 @@ def log_evidence(
     if len(rows) < _FEWEST_ROWS:
         return ""
     sample = _Sample(target, rows)
-    lags = range(1, min(sample.reach, _MOST_INTERLEAVED) + 1)
+    lags = range(1, min(sample.reach, devices) + 1)
     best_lag = max(lags, key=sample.of_target)
     if sample.of_target(best_lag) < sample.weak:
         return ""
