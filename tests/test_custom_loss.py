@@ -97,7 +97,8 @@ def test_a_loss_with_no_source_file_is_cached_and_pickled(tmp_path):
     printed = run_python(
         "import pickle, sys, numba\n"
         "loss = pickle.load(open(sys.argv[1], 'rb'))\n"
-        "with numba.core.event.install_recorder('numba:compile') as compiled: value = loss([1.0], [3.0])\n"
+        "with numba.core.event.install_recorder('numba:compile') as compiled:\n"
+        "    value = loss([1.0], [3.0])\n"
         "print(loss.__name__, value, len(compiled.buffer))",
         path,
     )
@@ -120,6 +121,34 @@ def test_python_may_look_at_an_option():
     assert loss([3.0], [0.0], power=math.e, kind="scaled") == 3
 
 
+@pytest.mark.parametrize(
+    "scale", [lambda n: 2 if n in {3, 4} else 1, lambda n: 1 + n % 2, lambda n: 1 + np.isscalar(n)]
+)
+def test_a_look_at_an_option_never_goes_unnoticed(scale):
+    loss = lk.custom_loss(lambda x, t, *, order=0: scale(order) * (x - t) ** 2)
+    assert loss(X, T, order=3) == 2
+
+
+def test_a_new_value_of_an_option_needs_no_new_kernel():
+    programs = {
+        shortfall.definition.bind((value,)).program for value in np.arange(5.0, 99).tolist()
+    }
+    assert len(programs) == 1
+
+
+def test_guards_that_float32_would_round_away():
+    one = np.ones(1, "f4")
+    tiny = lk.custom_loss(lambda x, t: ops.log((x - t) ** 2 + 1e-50))
+    clipped = lk.custom_loss(lambda x, _: ops.log(1 - ops.clip(x, 0, 1 - 1e-12)))
+    assert [tiny(one, one), clipped(one, one)] == pytest.approx(np.log([1e-50, 1e-12]), rel=1e-5)
+
+
+def test_64_bit_integers_are_compared_exactly():
+    loss = lk.custom_loss(lambda x, t: ops.where(x > t, x - t, 9 * (t - x)))
+    times = 1_700_000_000_000_000_000 + np.array([100, 0])
+    assert_array_equal(loss(times, times[::-1], reduction="none"), [100, 900])
+
+
 def test_one_loss_in_the_formula_of_another():
     loss = lk.custom_loss(lambda x, t: lk.mse.formula(x, t) + shortfall.formula(x, t))
     assert loss(X, T) == 3.5
@@ -140,12 +169,17 @@ def test_one_loss_in_the_formula_of_another():
         (lambda x, t: x[0], "one element"),
         (lambda x, t: math.exp(x), r"ops\.exp"),
         (lambda x, t: x * np.ones(2), "pass an array as an option"),
+        (lambda x, t: x % 2, "have the operators"),
+        (lambda x, t: x.abs(), "no methods"),
+        (lambda x, t, *, k=2.0: ops.where(~(k > 1), x, t), "write not"),
+        (lambda x, t: lk.huber.formula(x, t, delta="2"), "delta must be a single number"),
         (lambda x, t: None, "must return the loss"),
         (lambda x: x, "the prediction and the target first"),
         (lambda x, t, weight=1: x, "another name"),
         (lambda x, t, *, size: x, "needs size="),
     ],
 )
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_an_error_says_what_to_write(formula, words):
     with pytest.raises(TypeError, match=words):
         lk.custom_loss(formula)(X, T)
@@ -178,6 +212,7 @@ def test_help_shows_the_real_signature():
 BUILT_IN = {
     module.name: getattr(import_module(f"losskit.losses.{module.name}"), module.name)
     for module in pkgutil.iter_modules(losses.__path__)
+    if not module.name.startswith("_")
 }
 
 

@@ -26,6 +26,7 @@ from torch.testing import assert_close
 
 import losskit as lk
 import losskit.torch as lt
+from losskit import ops
 
 # PyTorch's compilers and forward mode use parts of it that it has deprecated.
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
@@ -248,3 +249,71 @@ def test_an_exported_program_takes_any_size_and_needs_no_losskit(tmp_path):
         [sys.executable, "-c", code, tmp_path / "loss.pt2"], text=True
     )
     assert float(printed) == pytest.approx(2.0611536e-9, rel=1e-5)
+
+
+@each_route
+def test_a_custom_loss_whose_other_branches_are_infinite(route):
+    @lk.custom_loss
+    def loss(x, t, *, scale=1.0):
+        root = ops.sqrt(ops.maximum(x - t, 0)) + abs(x - t) ** 0.5
+        return scale * root + ops.where(x > 0, ops.log(x), 0)
+
+    x, t = torch.tensor([0.0, 4]), torch.tensor([4.0, 0])
+    value, gradient = route(lambda x: loss(x, t, scale=2.0, reduction="none"), x)
+    assert_close(
+        [value, gradient], [torch.tensor([4, 8 + math.log(4)]), torch.tensor([-0.5, 1.25])]
+    )
+    root = lk.custom_loss(lambda x, t: abs(x - t) ** 0.5)
+    assert not route(lambda x: root(x, t, reduction="none"), t)[1].any()
+
+
+SCALE = 1.0
+
+
+@lk.custom_loss
+def scaled(prediction, target):
+    return SCALE * ops.softplus(prediction - target)
+
+
+def test_a_backward_pass_keeps_to_the_formula_of_its_forward_pass(monkeypatch):
+    x = torch.zeros(2, requires_grad=True)
+    losses = scaled(x, torch.zeros(2), reduction="none")
+    monkeypatch.setitem(globals(), "SCALE", 10.0)
+    assert torch.autograd.grad(losses.sum(), x)[0].tolist() == [0.5, 0.5]
+
+
+def test_a_compiled_program_follows_an_edit(monkeypatch):
+    torch.compiler.reset()
+    step = torch.compile(scaled.value_and_grad, fullgraph=True, backend="aot_eager")
+    for scale in (1.0, 2.0, 4.0):
+        monkeypatch.setitem(globals(), "SCALE", scale)
+        value, gradient = step(torch.zeros(1), torch.zeros(1))
+        assert [value.item(), gradient.item()] == pytest.approx([scale * math.log(2), scale / 2])
+
+
+def test_a_compiled_program_takes_new_values_of_an_option():
+    loss, x = lk.custom_loss(lambda x, t, *, scale=1.0: scale * (x - t) ** 2), torch.ones(2)
+    torch.compiler.reset()
+    step = torch.compile(
+        lambda scale: loss(x, 0 * x, scale=scale), fullgraph=True, backend="aot_eager"
+    )
+    assert [step(scale) for scale in (2.0, 3.0, torch.tensor(4.0))] == [2, 3, 4]
+    assert func.jvp(lambda scale: loss(x, 0 * x, scale=scale), (x[0],), (x[0],))[1] == 1
+
+
+def test_compilers_caches_tell_versions_of_a_formula_apart(monkeypatch):
+    before = scaled.definition.snapshot(()).key
+    monkeypatch.setitem(globals(), "SCALE", 3.0)
+    assert scaled.definition.snapshot(()).key.partition("#")[0] != before.partition("#")[0]
+
+
+def test_the_mean_of_a_nested_tensor():
+    x = torch.nested.nested_tensor([torch.ones(2, 3), torch.ones(4, 3)], layout=torch.jagged)
+    assert lt.mse_loss(x, 3 * x) == lk.mse(x, 3 * x) == 4
+    assert lt.l1_loss(x, 3 * x, reduction="none").values().unique() == 2
+
+
+def test_targets_and_integers_keep_their_digits():
+    assert_close(lk.mae(torch.tensor([1e8]), [1e8 + 1]), torch.tensor(1.0))
+    times = torch.tensor([2**62 + 100, 2**62, -(2**62) - 2048])
+    assert lk.mae(times[:2], times[1:], reduction="none").tolist() == [100, 2**63 + 2048]

@@ -89,7 +89,9 @@ class Call(NamedTuple):
 
     def precision(self, fits_float32: bool, magnitudes: Iterable[float] = ()) -> Precision:
         """float32, if that holds the inputs, the options and `magnitudes`, such as weights."""
-        fits_float32 = fits_float32 and _options_fit_float32(self.definition, self.options)
+        fits_float32 = fits_float32 and _options_fit_float32(
+            self.definition.snapshot(self.options), self.options
+        )
         return np.float32 if fits_float32 and all(map(in_float32_range, magnitudes)) else np.float64
 
     def rounds_targets(self, is_integer: bool) -> bool:
@@ -103,7 +105,7 @@ class Call(NamedTuple):
 
 @lru_cache(maxsize=256)
 def _options_fit_float32(definition: Definition, options: Options) -> bool:
-    return all(
+    return definition.constants_fit_float32 and all(
         value <= keyword.rule.largest_in_float32 and in_float32_range(value)
         for keyword, value in zip(definition.options, options, strict=True)
         if isinstance(value, float)

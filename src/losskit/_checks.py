@@ -14,6 +14,8 @@ MOST_INDEXED_CLASSES = 2**31 - 1
 
 
 def real(name: str, value: Any) -> float:
+    if isinstance(value, float):
+        return float(value)
     if getattr(value, "requires_grad", False):
         raise TypeError(f"{name} must be a fixed number, since it gets no gradient")
     scalar = value.item() if getattr(value, "shape", None) == () else value
@@ -39,7 +41,7 @@ def positive(name: str, value: Any) -> float:
 
 
 def whole_number(name: str, value: Any) -> int:
-    if isinstance(value, bool) or not isinstance(value, int | np.integer):
+    if isinstance(value, bool) or not isinstance(value, (int, np.integer)):
         raise TypeError(f"{name} must be an integer, not {type(value).__name__}")
     whole = int(value)
     if not -(2**63) <= whole < 2**63:

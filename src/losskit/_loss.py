@@ -1,8 +1,11 @@
 """The public object that stands for a loss, and the decorators that make one from a formula."""
 
+from __future__ import annotations
+
 import inspect
 import sys
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, Concatenate, Generic, ParamSpec, Self, get_args, get_origin
 
 import numpy as np
@@ -13,7 +16,7 @@ from losskit._definition.classwise import ClassLoss
 from losskit._definition.custom import CustomLoss
 from losskit._definition.domains import NUMBERS, Domain
 from losskit._definition.pointwise import PointwiseLoss
-from losskit._expr.graph import Expr, TraceError
+from losskit._expr.graph import Expr, StandIn
 from losskit._frameworks import front_end_of
 from losskit._numpy import classwise, pointwise
 from losskit._types import Array, Form, Reduction, Scalar
@@ -102,7 +105,7 @@ class _Function:
         if type(arrays[0]) is not np.ndarray:
             if isinstance(arrays[0], Expr):
                 name = self.definition.name
-                raise TraceError(f"inside a formula, write {name}.formula(prediction, target)")
+                raise TypeError(f"inside a formula, write {name}.formula(prediction, target)")
             evaluate = getattr(front_end_of(arrays[0]), "evaluate", evaluate)
         return evaluate(self.definition, form, *arrays, reduction, normalizer, out, options)
 
@@ -151,7 +154,8 @@ class Loss(_Function, Generic[_Options]):
 
     def __init__(self, definition: Definition) -> None:
         super().__init__(definition)
-        doc = inspect.cleandoc(definition.formula.__doc__ or f"The loss {definition.name}.")
+        documented = getattr(definition.formula, "func", definition.formula)
+        doc = inspect.cleandoc(documented.__doc__ or f"The loss {definition.name}.")
         self.__doc__ = doc + ("" if "\nArgs:\n" in doc else "\n\nArgs:") + _COMMON_ARGUMENTS
         self.value_and_grad = _ValueAndGrad[_Options](definition, "value_and_grad", _VALUE_AND_GRAD)
         self.grad_and_hessian = _GradAndHessian[_Options](
@@ -161,11 +165,14 @@ class Loss(_Function, Generic[_Options]):
     def formula(
         self, prediction: Expr, target: Expr, *extra: _Options.args, **options: _Options.kwargs
     ) -> Expr:
-        """The loss of one element, for use in the formula of another pointwise loss."""
+        """The loss of one element, for use in the formula of another loss. It refuses no value."""
         if self.definition.has_classes:
             raise TypeError(
                 f"{self.__name__} needs a sample's classes, but a formula sees one element"
             )
+        given = {name: o for name, o in options.items() if not isinstance(o, StandIn)}
+        if not self.definition.is_custom:
+            self.definition.checked(given)
         result = self.definition.formula(prediction, target, *extra, **options)
         return result[0] if isinstance(result, tuple) else result
 
@@ -236,7 +243,8 @@ def custom_loss(formula: _Formula[_Options]) -> Loss[_Options]:
     """
     if not callable(formula):
         raise TypeError(f"custom_loss takes a function, not {type(formula).__name__}")
-    return Loss(CustomLoss(formula, name=getattr(formula, "__name__", type(formula).__name__)))
+    named = formula.func if isinstance(formula, partial) else formula
+    return Loss(CustomLoss(formula, name=getattr(named, "__name__", type(named).__name__)))
 
 
 def _unpickled(formula: bytes, method: str) -> object:

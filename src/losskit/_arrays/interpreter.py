@@ -6,7 +6,7 @@ from typing import Any
 from losskit._arrays.lowering import array_outputs
 from losskit._arrays.namespace import Namespace, Values
 from losskit._expr import numbers
-from losskit._expr.graph import Expr, evaluate, walk
+from losskit._expr.graph import Expr, evaluate, from_difference, walk
 from losskit._expr.program import Bound
 from losskit._rows.program import is_lookup
 
@@ -40,9 +40,8 @@ class Interpreter:
     def _know_differences(self, output: Any) -> None:
         """`error` is the exact difference of integers, which lose digits as floats."""
         for node in walk([output]):
-            names = [getattr(argument, "name", "") for argument in node.args]
-            if node.op == "sub" and sorted(names) == ["prediction", "target"]:
-                self._known[node] = self._inputs["error"] * (1 if names[0] == "prediction" else -1)
+            if rule := from_difference(node):
+                self._known[node] = rule(self._inputs["error"])
 
     def _as_array(self, value: Values) -> Values:
         if isinstance(value, bool):

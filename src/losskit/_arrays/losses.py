@@ -44,8 +44,10 @@ class Evaluation:
         else:
             self._inputs["target"] = ns.to_float(target, precision)
             if not (ns.epsilon(prediction) or ns.epsilon(target)):
-                error = ns.to_index(prediction) - ns.to_index(target)
-                self._inputs["error"] = ns.to_float(error, precision)
+                x, t = ns.to_index(prediction), ns.to_index(target)
+                # In two parts, of which neither can overflow.
+                high, low = (x >> 11) - (t >> 11), (x & 2047) - (t & 2047)
+                self._inputs["error"] = ns.to_float(high, precision) * 2048 + low
 
         self._scale, self._is_empty = 1.0, False
         if call.reduction == "mean":

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import cache
 
 from losskit._expr.extras import is_finite, stop_gradient
-from losskit._expr.graph import Expr, Operand, apply, interval_of, level_of, rebuilt, walk
+from losskit._expr.graph import Expr, Operand, apply, evaluate, interval_of, level_of, rebuilt, walk
 from losskit._expr.lowering import COMPOSITES, Rules, lowered
 from losskit._expr.program import Program
 from losskit.ops import where
@@ -37,7 +37,17 @@ _RULES: Rules = {
 
 @cache
 def array_outputs(program: Program) -> Sequence[Operand]:
-    return [_gated(output) for output in lowered(program.outputs, _RULES)]
+    outputs = evaluate(program.outputs, _flat_at_zero)
+    return [_gated(output) for output in lowered(outputs, _RULES)]
+
+
+def _flat_at_zero(node: Expr, *args: Operand) -> Operand:
+    """What is never negative is flat at 0, and a root's infinite derivative must not spoil that."""
+    result = rebuilt(node, *args)
+    if node.op not in ("sqrt", "pow") or interval_of(args[0])[0] != 0:
+        return result
+    is_root = node.op == "sqrt" or args[1] < 1
+    return where(apply("and", args[0] == 0, is_root), stop_gradient(result), result)
 
 
 def _is_singular(node: Expr) -> bool:

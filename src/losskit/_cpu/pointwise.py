@@ -15,7 +15,7 @@ from losskit._cpu.simd.pointer import first_lanes
 from losskit._cpu.simd.subnormals import restore_mode, start_flushing
 from losskit._cpu.simd.vector import Vector, as_vector, select
 from losskit._cpu.threads.sharing import share_out
-from losskit._expr.graph import Expr, walk
+from losskit._expr.graph import Expr, from_difference, walk
 from losskit._expr.program import Program
 
 
@@ -166,10 +166,10 @@ def _integer_differences(
             (whole & -2048).astype(np.float64) - converted[node] + (whole & 2047).astype(np.float64)
         )
 
-    found = {}
-    for node in nodes:
-        if node.op == "sub" and all(argument in stored for argument in node.args):
-            a, b = (argument for argument in node.args if isinstance(argument, Expr))
-            if converted[a].dtype == np.float64 and isinstance(rest := lost(a) - lost(b), Vector):
-                found[node] = (converted[a] - converted[b]) + rest
-    return found
+    inputs = {node.name: node for node in stored}
+    rules = {node: rule for node in nodes if (rule := from_difference(node))}
+    if not rules or converted[x := inputs["prediction"]].dtype != np.float64:
+        return {}
+    if not isinstance(rest := lost(x) - lost(t := inputs["target"]), Vector):
+        return {}
+    return {node: rule((converted[x] - converted[t]) + rest) for node, rule in rules.items()}

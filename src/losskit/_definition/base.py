@@ -69,11 +69,17 @@ class Definition(ABC):
         self.options = tuple(k for k in self.keywords.values() if k.name not in _LAYOUT_KEYWORDS)
         self.defaults = Arguments(tuple(keyword.default for keyword in self.options))
         self._positions = {keyword.name: n for n, keyword in enumerate(self.options)}
+        self.constants_fit_float32 = True
         self._programs: dict[object, Any] = {}
         self._seen: dict[object, Arguments] = {}
         self._bound_programs: dict[object, Bound[Any]] = {}
-        self.key = f"{self.name}#{next(_serial_numbers)}" if self.name in DEFINITIONS else self.name
+        key = self.name + self._version()
+        self.key = f"{key}#{next(_serial_numbers)}" if key in DEFINITIONS else key
         DEFINITIONS[self.key] = self
+
+    def _version(self) -> str:
+        """Compilers keep what they make of a key on disk, so a user's formula has to be in it."""
+        return ""
 
     def __repr__(self) -> str:
         return f"<definition of {self.name}>"
@@ -136,9 +142,9 @@ class Definition(ABC):
             self._bound_programs[key, options] = bound
         return bound
 
-    def version(self, options: Options) -> object:
-        """This changes whenever the formula does."""
-        return None
+    def snapshot(self, options: Options) -> "Definition":
+        """The loss as its formula stands now. A call keeps to that until its backward pass."""
+        return self
 
     @abstractmethod
     def bind(self, options: Options, wanted: Wanted = "loss", rows: Any = None) -> Bound[Any]:

@@ -1,18 +1,26 @@
 """A user's pointwise loss."""
 
 import inspect
+import math
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from losskit._definition.base import Arguments
+import numpy as np
+
+from losskit._definition.base import Arguments, Definition, Wanted
 from losskit._definition.options import ARRAY, COMMON, Options
 from losskit._definition.pointwise import PointwiseLoss
-from losskit._expr.graph import Expr, Operand, TraceError, as_number, walk
+from losskit._expr.graph import Expr, Operand, as_number, evaluate, rebuilt, walk
+from losskit._expr.program import Bound, Program, digest_of, option
 
 _EMPTY = inspect.Parameter.empty
 # These can make NaN out of numbers, and still have a finite derivative there.
 _PARTIAL_FUNCTIONS = {"log", "log1p", "sqrt", "pow"}
+# A graph that has held for this many values of its options is trusted with any others.
+_MOST_TRIALS = 64
+_FLOAT32 = np.finfo(np.float32)
 
 
 @dataclass(eq=False, repr=False)
@@ -27,6 +35,9 @@ class CustomLoss(PointwiseLoss):
         self._required = [keyword.name for keyword in self.options if keyword.default is _EMPTY]
         # A default may need a check too, or be an array.
         self._given_defaults = {k.name: k.default for k in self.options if k.default is not _EMPTY}
+        self._snapshots: dict[Operand, Definition] = {}
+        self._is_general: dict[tuple[Operand, Options], bool] = {}
+        self._trials: Counter[Operand] = Counter()
 
     def checked(self, given: Mapping[str, Any]) -> Arguments:
         for name in self._required:
@@ -34,37 +45,84 @@ class CustomLoss(PointwiseLoss):
                 raise TypeError(f"{self.name} needs {name}=, which has no default")
         return super().checked({**self._given_defaults, **given})
 
-    def version(self, options: Options) -> object:
-        return id(self._trace(options)[0])
+    def bind(self, options: Options, wanted: Wanted = "loss", rows: None = None) -> Bound[Program]:
+        return self.snapshot(options).bind(options, wanted)
 
-    def _trace(self, options: Options) -> tuple[Operand, ...]:
+    def snapshot(self, options: Options) -> Definition:
+        if (value := self._value(options)) not in self._snapshots:
+            self._snapshots[value] = _Snapshot(self.formula, name=self.name, value=value)
+        return self._snapshots[value]
+
+    def _value(self, options: Options) -> Operand:
+        """With the numeric options left open, unless Python looks at them, as in `power == 2`."""
         traced = self._traced_options(options)
+        numbers = {
+            n: o for n, o in zip(traced, options, strict=True) if o != ARRAY and traced[n] is not o
+        }
+        if not numbers:
+            return self._run(traced)
         try:
-            result = self.formula(*self._inputs, **traced)
-        except TraceError:
-            # Python may look at an option, as in `if power == 2`. Each value then has its kernel.
-            fixed = {n: o for n, o in zip(traced, options, strict=True) if o != ARRAY}
-            if not any(isinstance(traced[name], Expr) for name in fixed):
-                raise
-            result = self._untraced(traced | fixed)
-        if not isinstance(result, Expr):
+            general = self._run(traced)
+        except Exception:
+            general = None
+        if general is not None and self._holds(general, options, traced | numbers):
+            return general
+        return self._run(traced | numbers)
+
+    def _holds(self, general: Operand, options: Options, given: dict[str, Any]) -> bool:
+        """Python can look at an option without an error, as in `order in {2, 4}`."""
+        if (verdict := self._is_general.get((general, options))) is not None:
+            return verdict
+        if self._trials[general] >= _MOST_TRIALS:
+            return True
+        known = {option(n): float(o) for n, o in given.items() if type(o) in (int, float)}
+        verdict = evaluate([general], rebuilt, known)[0] is self._run(given)
+        self._is_general[general, options] = verdict
+        self._trials[general] += 1 if verdict else -_MOST_TRIALS
+        return verdict
+
+    def _run(self, options: dict[str, Any]) -> Operand:
+        result = self.formula(*self._inputs, **options)
+        if not isinstance(result, Expr | float):
             raise TypeError(
                 f"{self.name} returns {result!r}, but must return the loss of one element, "
                 "computed from the prediction and the target"
             )
-        return (as_number(result),)
+        return as_number(result)
 
-    def _untraced(self, options: dict[str, Any]) -> object:
-        try:
-            return self.formula(*self._inputs, **options)
-        except TraceError as error:
-            raise error from None
+
+@dataclass(eq=False, repr=False)
+class _Snapshot(PointwiseLoss):
+    """A user's loss with the graph that its formula gave at one time."""
+
+    value: Operand = 0.0
+    is_custom = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        constants = [a for node in walk([self.value]) for a in node.args if isinstance(a, float)]
+        self.constants_fit_float32 = all(map(_fits_float32, constants))
+
+    def _version(self) -> str:
+        return f"@{digest_of([self.value])}"
+
+    def _trace(self, options: Options) -> tuple[Operand, ...]:
+        return (self.value,)
 
     def _lost_nan(self, output: Operand, value: Operand) -> Operand:
         """A derivative is NaN wherever the loss is."""
-        lost = super()._lost_nan(output, value)
+        lost: Any = super()._lost_nan(output, value)
         is_partial = any(node.op in _PARTIAL_FUNCTIONS for node in walk([value]))
-        return lost | (value != value) if is_partial and output is not value else lost  # type: ignore[operator]
+        return lost | (value != value) if is_partial and output is not value else lost
+
+
+def _fits_float32(constant: float) -> bool:
+    """Guards such as 1e-50 and 1 - 1e-12 would turn into the 0 or 1 that they keep away from."""
+    if constant == 0 or not math.isfinite(constant):
+        return True
+    if not float(_FLOAT32.tiny) < abs(constant) < float(_FLOAT32.max):
+        return False
+    return abs(constant) == 1 or abs(np.float32(constant)) != 1
 
 
 def _check_signature(name: str, parameters: list[inspect.Parameter]) -> None:

@@ -40,7 +40,7 @@ class Rule(NamedTuple):
 
 
 def _flag(name: str, value: object) -> bool:
-    if not isinstance(value, bool | np.bool_):
+    if not isinstance(value, (bool, np.bool_)):
         raise TypeError(f"{name} must be True or False, not {type(value).__name__}")
     return bool(value)
 
@@ -53,9 +53,9 @@ def _anything(name: str, value: Any) -> Option:
     """For an option of a user's loss."""
     if value is None or isinstance(value, bool | str):
         return value
-    if isinstance(value, int | np.integer | np.bool_):
+    if isinstance(value, (int, np.integer, np.bool_)):
         return value if isinstance(value, int) else value.item()
-    if math.isnan(number := _checks.real(name, value)):
+    if (number := _checks.real(name, value)) != number:
         raise ValueError(f"{name} is nan, but must be a number")
     return number
 
@@ -85,10 +85,14 @@ IgnoreIndex: TypeAlias = Annotated[int | None, Rule(_checks.whole_number)]
 
 
 def _is_array(value: object) -> bool:
-    """A single number counts as one if it needs a gradient."""
-    if hasattr(value, "ndim"):
-        return value.ndim > 0 or getattr(value, "requires_grad", False)
-    return not (value is None or isinstance(value, str | Real))
+    """A framework's single number counts as one, since it may have a derivative."""
+    if value is None or isinstance(value, float | int | str):
+        return False
+    return (
+        value.ndim > 0
+        if isinstance(value, (np.ndarray, np.generic))
+        else not isinstance(value, Real)
+    )
 
 
 class Keyword(NamedTuple):

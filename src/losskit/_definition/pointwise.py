@@ -42,7 +42,7 @@ class PointwiseLoss(Definition):
                 self._programs[key] = Program(outputs, self.prediction.is_probability)
             return self._programs[key]
 
-        return self._bound((wanted, self.version(options)), options, program)
+        return self._bound(wanted, options, program)
 
     def _trace(self, options: Options) -> tuple[Operand, ...]:
         result = self.formula(*self._inputs, **self._traced_options(options))

@@ -37,6 +37,8 @@ def bounds_of(op: str, *arguments: Interval) -> Interval:
             return max(low, -high, 0.0), max(-low, high)
         case "pow" if low >= 0 and lows[1] >= 0 and highs[1] < math.inf:
             return 0.0, compute("pow", max(high, 1.0), highs[1])
+        case "pow" if lows[1] == highs[1] and lows[1] % 2 == 0:
+            return 0.0, math.inf
         case "where":
             return min(lows[1:]), max(highs[1:])
         case "sum" if low >= 0:

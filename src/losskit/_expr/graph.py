@@ -14,7 +14,7 @@ from typing import Any, NoReturn, TypeAlias
 import numpy as np
 
 from losskit._expr.bounds import UNBOUNDED, Interval, bounds_of
-from losskit._expr.numbers import compute
+from losskit._expr.numbers import OPERATORS, compute
 
 REDUCTIONS = {"sum", "max", "at_label"}
 _COMPARISONS = {"lt", "le", "eq", "ne"}
@@ -31,10 +31,6 @@ class Level(IntEnum):
     CLASS = 2
 
 
-class TraceError(TypeError):
-    """A formula has used a value in a way that needs the number itself."""
-
-
 def _binary(op: str, reflected: bool = False) -> Callable[[Expr, Operand], Expr]:
     if reflected:
         return lambda self, other: apply(op, other, self)
@@ -43,7 +39,7 @@ def _binary(op: str, reflected: bool = False) -> Callable[[Expr, Operand], Expr]
 
 def _refusal(message: str) -> Callable[..., NoReturn]:
     def refuse(*_arguments: object, **_keywords: object) -> NoReturn:
-        raise TraceError(message)
+        raise TypeError(message)
 
     return refuse
 
@@ -58,7 +54,17 @@ _UFUNCS |= {"less": "lt", "less_equal": "le", "equal": "eq", "not_equal": "ne"}
 _SWAPPED_UFUNCS = {"greater": "lt", "greater_equal": "le"}
 
 
-class Expr:
+class StandIn:
+    """What a formula gets in the place of one element."""
+
+    __slots__ = ()
+
+    def applied(self, op: str, *arguments: Any) -> Any:
+        """The result of an operation that has this among its arguments."""
+        return apply(op, *arguments)
+
+
+class Expr(StandIn):
     """One element's value inside a formula. Operators on it build a graph."""
 
     __slots__ = ("args", "bounds", "is_condition", "level", "name", "op")
@@ -104,7 +110,16 @@ class Expr:
     __float__ = __int__ = __index__ = __round__ = _refusal(
         f"a formula's values are no Python numbers, which math and float() need: {_USE_OPS}"
     )
-    __len__ = __iter__ = __getitem__ = _refusal(_ONE_ELEMENT.format("length or index"))
+    __len__ = __iter__ = __getitem__ = _refusal(
+        "a formula sees one element of each array, an option's too, so its values have no length "
+        "or index: give each number an option of its own"
+    )
+    __mod__ = __rmod__ = __floordiv__ = __rfloordiv__ = __xor__ = __rxor__ = __matmul__ = _refusal(
+        "a formula's values have the operators +, -, *, /, **, &, | and ~, and comparisons"
+    )
+    abs = sqrt = exp = log = pow = clip = clamp = square = sigmoid = astype = _refusal(
+        f"a formula's values have no methods: {_USE_OPS}"
+    )
     sum = mean = _refusal(_ONE_ELEMENT.format("sum or mean"))
     __array__ = _refusal(f"NumPy and JAX cannot work on a formula's values: {_USE_OPS}")
     __torch_function__ = classmethod(
@@ -129,7 +144,7 @@ class Expr:
             hint = f"write it with arithmetic, ** and losskit.ops ({', '.join(ops.__all__)})"
         if name in ("sum", "mean", "average"):
             hint = _ONE_ELEMENT.format(name)
-        raise TraceError(f"np.{name} cannot work on a formula's values: {hint}")
+        raise TypeError(f"np.{name} cannot work on a formula's values: {hint}")
 
 
 # Constants are plain floats, and bools where a condition belongs.
@@ -176,8 +191,17 @@ def _typed(op: str, given: tuple[Any, ...]) -> tuple[Operand, ...]:
 
 def _as_condition(operand: Any) -> Operand:
     if type(operand) is not Expr:
-        return bool(operand)
+        return as_bool(operand)
     return operand if operand.is_condition else operand != 0
+
+
+def as_bool(constant: Any) -> bool:
+    if type(constant) is int and constant < 0:
+        raise TypeError(
+            f"a condition is {constant}, which ~ makes of Python's True and False: for a condition "
+            "on options alone, write not"
+        )
+    return bool(constant)
 
 
 def as_number(operand: Any) -> Operand:
@@ -191,7 +215,10 @@ def _node(op: str, args: tuple[Operand, ...]) -> Operand:
         return simpler
     key = "node", op, *[id(a) if isinstance(a, Expr) else float(a).hex() for a in args]
     level = Level.SAMPLE if op in REDUCTIONS else max(map(level_of, args))
-    return _graph.setdefault(key, Expr(op, args, level, bounds_of(op, *map(interval_of, args))))
+    bounds = bounds_of(op, *map(interval_of, args))
+    if op == "mul" and args[0] is args[1]:
+        bounds = 0.0, bounds[1]
+    return _graph.setdefault(key, Expr(op, args, level, bounds))
 
 
 def level_of(operand: Operand) -> Level:
@@ -283,6 +310,15 @@ def evaluate(
     for node in walk(outputs, known):
         known[node] = compute(node, *map(value, node.args))
     return [*map(value, outputs)]
+
+
+def from_difference(node: Expr) -> Callable[[Any], Any] | None:
+    """If `node` subtracts or compares the prediction and the target: that, from their error."""
+    names = [getattr(argument, "name", "") for argument in node.args]
+    if node.op not in ("sub", *_COMPARISONS) or sorted(names) != ["prediction", "target"]:
+        return None
+    operator = OPERATORS[node.op]
+    return lambda error: operator(error, 0) if names[0] == "prediction" else operator(0, error)
 
 
 def rebuilt(node: Expr, *args: Operand) -> Operand:

@@ -22,6 +22,18 @@ def option(name: str) -> Expr:
     return leaf("option", name, Level.UNIFORM)
 
 
+def digest_of(outputs: Iterable[Operand], *more: object) -> str:
+    """Equal graphs have equal digests, in any process."""
+    lines = list(more)
+
+    def line(node: Expr, *arguments: object) -> str:
+        lines.append((node.op, node.name, node.bounds, int(node.level), arguments))
+        return f"%{len(lines)}"
+
+    lines.append(evaluate(outputs, line))
+    return hashlib.sha256(repr(lines).encode()).hexdigest()[:24]
+
+
 class Program:
     """Outputs over `input` and `uniform` leaves. A pointwise loss has two, or else one.
 
@@ -76,14 +88,7 @@ class Program:
 
     @cached_property
     def _digest(self) -> str:
-        lines: list[object] = [self._layout(), self.flushes]
-
-        def line(node: Expr, *arguments: object) -> str:
-            lines.append((node.op, node.name, node.bounds, int(node.level), arguments))
-            return f"%{len(lines)}"
-
-        lines.append(evaluate(self.kernel_outputs, line))
-        digest = hashlib.sha256(repr(lines).encode()).hexdigest()[:24]
+        digest = digest_of(self.kernel_outputs, self._layout(), self.flushes)
         _by_digest.setdefault(digest, self)
         return digest
 

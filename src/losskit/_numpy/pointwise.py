@@ -45,8 +45,9 @@ def evaluate(
         prediction, target = as_array("prediction", prediction), as_array("target", target)
     arguments = loss.checked_once(keywords) if keywords or loss.is_custom else loss.defaults
     options, parameter, kind = arguments[0], arguments[1], None
+    loss = loss.snapshot(options) if loss.is_custom else loss
     if weight is normalizer is out is parameter is None and type(reduction) is str:
-        kind = loss, options, loss.is_custom and loss.version(options), form, reduction
+        kind = loss, options, form, reduction
         if (result := repeats.repeat(kind, prediction, target)) is not None:  # type: ignore[arg-type]
             return result
 

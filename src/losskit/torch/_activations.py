@@ -7,13 +7,14 @@ from torch import Tensor
 
 from losskit._arrays import activations
 from losskit._numpy import activations as for_arrays
-from losskit.torch import _fallback
+from losskit.torch import _fallback, _rules
 from losskit.torch._cpu.arrays import are_like_arrays, as_numpy
 from losskit.torch._namespace import TORCH
 from losskit.torch._tensors import wide_dtype
 
 
 def activation(name: str, logits: Tensor, axis: int = -1) -> Tensor:
+    _rules.refuse_complex(logits=logits)
     return (_ByKernel.apply if are_like_arrays(logits) else _in_operators)(name, logits, axis)
 
 

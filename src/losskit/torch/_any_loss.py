@@ -17,8 +17,9 @@ from losskit.torch import _context, _fallback, _routes, _rules
 from losskit.torch._activations import activation as activation
 from losskit.torch._cpu.arrays import are_like_arrays, as_numpy, evaluate_as_numpy
 from losskit.torch._functional import as_normalizer
+from losskit.torch._guards import guarded_snapshot
 from losskit.torch._namespace import TORCH
-from losskit.torch._tensors import Tensors
+from losskit.torch._tensors import Tensors, wide_dtype
 
 
 def evaluate(
@@ -34,9 +35,10 @@ def evaluate(
 ) -> Any:
     if out is not None:
         raise TypeError("out is for NumPy arrays: leave it out, and a new tensor is returned")
+    _rules.refuse_complex(prediction=prediction, target=target)
     check = loss.checked if torch.compiler.is_compiling() else loss.checked_once
     options, parameter, axis, ignore_index = check(keywords)
-    call = Call(loss, options, reduction, axis, ignore_index)
+    call = Call(guarded_snapshot(loss, options), options, reduction, axis, ignore_index)
     target = _as_tensor("target", target, prediction)
     if weight is not None:
         weight = _checked_array("weight", _as_tensor("weight", weight, prediction))
@@ -45,15 +47,22 @@ def evaluate(
         parameter = _checked_array(call.parameter.name, parameter, call)
     tensors = prediction, target, weight, parameter, as_normalizer(normalizer)
     if form == "value":
-        return _routes.evaluate(call, tensors)
+        return _value(call, tensors)
     if are_like_arrays(*tensors) and not _needs_gradient(tensors):
         first, second = evaluate_as_numpy(call, form, tensors)
         return torch.as_tensor(first, dtype=_dtype_of(first, prediction)), torch.from_numpy(second)
-    value = _routes.evaluate(call, tensors)
+    value = _value(call, tensors)
     gradient = _fallback.derivative(call, tensors, 1)
     if form == "value_and_grad":
         return value, gradient
     return gradient, _fallback.derivative(call, tensors, 2)
+
+
+def _value(call: Call, tensors: Tensors) -> Tensor:
+    """As for arrays, a float64 target widens the arithmetic but not the result."""
+    value, prediction = _routes.evaluate(call, tensors), tensors[0]
+    is_narrow = prediction.is_floating_point() and prediction.dtype != torch.float64
+    return value.float() if is_narrow else value
 
 
 def _needs_gradient(tensors: Tensors) -> bool:
@@ -66,16 +75,13 @@ def _dtype_of(result: object, prediction: Tensor) -> torch.dtype | None:
 
 
 def _as_tensor(name: str, given: Any, prediction: Tensor) -> Tensor:
-    """Python's floats take the prediction's precision, so that they do not widen the result."""
     if isinstance(given, Tensor):
         return given
-    array = given if torch.compiler.is_compiling() else np.array(as_array(name, given))
-    tensor = torch.as_tensor(array, device="cpu")
-    if tensor.is_floating_point() and (name == "target" or prediction.device.type == "mps"):
-        is_given_type = isinstance(given, np.ndarray) and prediction.device.type != "mps"
-        wide = prediction.dtype == torch.float64 or not prediction.is_floating_point()
-        tensor = tensor if is_given_type or wide else tensor.float()
-    return tensor.to(prediction.device)
+    if torch.compiler.is_compiling():
+        return torch.as_tensor(given, device=prediction.device)
+    tensor = torch.from_numpy(np.array(as_array(name, given)))
+    dtype = wide_dtype(prediction.device) if tensor.dtype == torch.float64 else tensor.dtype
+    return tensor.to(prediction.device, dtype)
 
 
 def _checked_array(name: str, values: Tensor, call: Call | None = None) -> Tensor:

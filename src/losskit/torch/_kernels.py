@@ -39,7 +39,7 @@ def kernel_for(call: Call, tensors: Tensors) -> Any:
     kinds = [() if tensor is None else _context.kind_of(tensor) for tensor in tensors]
     if None in kinds:
         return None
-    key = (call, call.definition.version(call.options), *kinds)
+    key = (call, *kinds)
     try:
         return _known[key]
     except KeyError:

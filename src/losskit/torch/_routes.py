@@ -52,12 +52,20 @@ def _without_kernel(call: Call, tensors: Tensors) -> Tensor:
         and not target.is_floating_point()
     ):
         return sharding.cross_entropy(call, tensors)
-    if not any(isinstance(tensor, Tensor) and tensor.is_nested for tensor in tensors):
+    if _is_jagged(input) and call.reduction != "none" and not call.definition.has_classes:
+        # A ragged length is only a symbol, so the elements are counted without it.
+        values: Any = tuple(t.contiguous().values() if _is_jagged(t) else t for t in tensors)
+        return evaluate(call, values)
+    if not any(map(_is_jagged, tensors)):
         _rules.check(call, tensors)
     value = _fallback.evaluate(call, tensors)
     if _can_read(tensors) and value.isnan().any():
         _rules.refuse_values(call, tensors)
     return value
+
+
+def _is_jagged(given: object) -> bool:
+    return isinstance(given, Tensor) and given.layout == torch.jagged
 
 
 def _is_proxy(given: Any) -> bool:

@@ -66,6 +66,12 @@ def check_tensors(names: Sequence[str], given: Sequence[Any], optional: Sequence
             raise TypeError(f"{name} must be a tensor, not {type(tensor).__name__}")
 
 
+def refuse_complex(**given: object) -> None:
+    for name, tensor in given.items():
+        if isinstance(tensor, Tensor) and tensor.is_complex():
+            raise TypeError(f"{name} holds {tensor.dtype} values, but must hold real numbers")
+
+
 def check_reduction(call: Call, normalizer: Tensor | None) -> None:
     _checks.reduction_and_normalizer(call.reduction, None if normalizer is None else 1.0)
     if normalizer is not None and normalizer.numel() != 1:
