@@ -127,7 +127,8 @@ def first_call_seconds() -> float:
     script = (
         "from time import perf_counter as now; import losskit as lk, numpy as np;"
         "loss = lk.custom_loss(lambda x, t: lk.ops.log1p((x - t) ** 2 / 2));"
-        "x = np.zeros(100_000, 'f4'); start = now(); loss.value_and_grad(x, x); print(now() - start)"
+        "x = np.zeros(100_000, 'f4'); start = now(); loss.value_and_grad(x, x);"
+        "print(now() - start)"
     )
     with tempfile.TemporaryDirectory() as cache:
         environment = os.environ | {"NUMBA_CACHE_DIR": cache}

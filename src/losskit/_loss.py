@@ -19,7 +19,7 @@ from losskit._definition.pointwise import PointwiseLoss
 from losskit._expr.graph import Expr, StandIn
 from losskit._frameworks import front_end_of
 from losskit._numpy import classwise, pointwise
-from losskit._types import Array, Form, Reduction, Scalar
+from losskit._types import Array, Form, Reduction
 
 _Options = ParamSpec("_Options")
 _Formula = Callable[Concatenate[Any, Any, _Options], Any]
@@ -118,7 +118,7 @@ class _ValueAndGrad(_Function, Generic[_Options]):
         _keywords_only: None = None,
         weight: ArrayLike | None = None,
         reduction: Reduction = "mean",
-        normalizer: Scalar | None = None,
+        normalizer: ArrayLike | None = None,
         out: Array | None = None,
         *_extra: _Options.args,
         **options: _Options.kwargs,
@@ -183,7 +183,7 @@ class Loss(_Function, Generic[_Options]):
         _keywords_only: None = None,
         weight: ArrayLike | None = None,
         reduction: Reduction = "mean",
-        normalizer: Scalar | None = None,
+        normalizer: ArrayLike | None = None,
         *_extra: _Options.args,
         **options: _Options.kwargs,
     ) -> Any:
