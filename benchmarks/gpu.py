@@ -1,10 +1,12 @@
 """Run the GPU tests, then time the Triton kernels beside their peers. Needs no installed losskit.
 
-python benchmarks/gpu.py [--write] [--no-tests]
+python benchmarks/gpu.py [--write] [--no-tests] [--host]
 
-`--write` puts the tables into docs/gpu.md.
+`--write` puts the tables into docs/gpu.md. `--host` times only the host's part of a small call,
+and needs no GPU.
 """
 
+import ctypes
 import os
 import subprocess
 import sys
@@ -16,7 +18,7 @@ from pathlib import Path
 import torch
 import triton
 from pages import fill, table
-from timing import Call, duration
+from timing import Call, duration, machine, median_seconds
 from torch.nn import functional
 from triton.testing import do_bench
 
@@ -24,7 +26,15 @@ ROOT = Path(__file__).parents[1]
 sys.path.insert(0, str(ROOT / "src"))
 lt = import_module("losskit.torch")
 
-TESTS = ["gpu", "torch_values", "torch_autograd", "linear_head", "distributed"]
+TESTS = [
+    "gpu",
+    "gpu_programs",
+    "gpu_verification",
+    "torch_values",
+    "torch_autograd",
+    "linear_head",
+    "distributed",
+]
 DEVICE, BF16 = "cuda", torch.bfloat16
 ROWS, CLASSES = 8192, (32_000, 50_257, 128_256, 262_144)
 WIDTH, HEAD_CLASSES, CHUNK_TOKENS = 4096, 128_256, 4096
@@ -133,6 +143,43 @@ def pointwise_table() -> str:
     return table(["Pointwise", *losses, "Lead", "GB/s", "A copy's GB/s"], rows)
 
 
+def host_table() -> str:
+    """On CPU tensors, with all of Triton's launcher and a CUDA driver that does nothing."""
+    sys.path.insert(0, str(ROOT / "tests"))
+    x, labels = torch.randn(4, 10, requires_grad=True), torch.arange(4)
+
+    class Nothing(torch.autograd.Function):
+        @staticmethod
+        def forward(_context, x):
+            return x.new_empty(())
+
+        @staticmethod
+        def backward(_context, _upstream):
+            return torch.empty_like(x)
+
+    def step(loss: Callable[[], torch.Tensor]) -> None:
+        x.grad = None
+        loss().backward()
+
+    ours = partial(lt.cross_entropy, x, labels)
+    calls = {
+        "Forward": ours,
+        "Forward and backward": partial(step, ours),
+        "The same for an autograd function that only allocates": partial(
+            step, partial(Nothing.apply, x)
+        ),
+    }
+    with import_module("fake_cuda").fake_cuda() as driver:
+        step(ours)
+        launches, rows = ctypes.c_long.in_dll(driver, "launches"), []
+        for name, time in median_seconds(calls).items():
+            launches.value = 0
+            calls[name]()
+            rows.append([name, duration(time), str(launches.value)])
+    title = "Cross-entropy, 4 x 10"
+    return f"{table([title, 'Host time', 'Triton launches'], rows)}\n\n{machine('torch', 'triton')}"
+
+
 def run_tests() -> None:
     files = [f"tests/test_{name}.py" for name in TESTS]
     command = [
@@ -150,6 +197,10 @@ def run_tests() -> None:
 
 
 def main() -> None:
+    if "--host" in sys.argv:
+        print(host := host_table())
+        fill("gpu.md", {"host": host})
+        return
     if not torch.cuda.is_available():
         sys.exit("There is no CUDA device. `pytest` checks the kernels without one.")
     if "--no-tests" not in sys.argv:

@@ -129,20 +129,15 @@ def described(compiled):
     }
 
 
-def compile_for(capability):
-    """Make Triton compile for a GPU that is not there."""
-    target = GPUTarget("cuda", capability, 32)
+def main():
+    target = GPUTarget("cuda", int(sys.argv[1]), 32)
     triton.runtime.driver.set_active(
         SimpleNamespace(
-            get_current_device=lambda: -1,
+            get_current_device=lambda: 0,
             get_current_stream=lambda _device: 0,
             get_current_target=lambda: target,
         )
     )
-
-
-def main():
-    compile_for(int(sys.argv[1]))
     found = {name: [] for name in sys.argv[2:] or CALLS}
 
     def compile_only(kernel, programs, *arguments, **constants):

@@ -1,13 +1,9 @@
 """What is particular to the Triton kernels. The other PyTorch tests run on them too."""
 
-import json
 import math
-import os
-import subprocess
 import sys
 from contextlib import nullcontext
 from functools import partial
-from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import Mock
 
@@ -21,6 +17,7 @@ from test_linear_head import chunks_of, fused, inputs, results, whole
 from torch.testing import assert_close
 from torch_cases import PLAIN, WITH_OPTIONS, Case, in_float64, ramp, value_and_gradient
 
+import losskit as lk
 import losskit.torch as lt
 from losskit.torch import _context
 
@@ -104,18 +101,40 @@ def test_pointwise_accuracy(name, options, answer):
         assert_within(actual.cpu().numpy(), expected, 1e-5)
 
 
+@pytest.mark.parametrize(
+    "options",
+    [{"label_smoothing": 0.1}, {"softcap": 30.0}, {"softcap": 30.0, "z_loss": 0.1}],
+    ids=str,
+)
+def test_sums_follow_a_rising_maximum_in_half_precision(options):
+    """Rounding leaves ties at each maximum on the way."""
+    x = torch.linspace(-20, 20, 6001).bfloat16().repeat(3, 1)
+    x[2] = x[2].flip(0)
+    if "softcap" in options:
+        x[0, :2100] = -math.inf
+    labels = torch.tensor([6000, 3000, 0])
+    loss = partial(lt.cross_entropy, reduction="none", **options)
+    losses, gradient = value_and_gradient(loss, *on_device(x, labels))
+    exact = lk.cross_entropy.value_and_grad(
+        x.double().numpy(), labels.numpy(), reduction="none", **options
+    )
+    assert_close(losses.cpu().double(), torch.tensor(exact[0]), rtol=1e-5, atol=0)
+    assert_close(gradient.cpu().double(), torch.tensor(exact[1]), rtol=2**-8 + 1e-4, atol=1e-9)
+
+
+@pytest.mark.parametrize("repeats", [1, 700])
 @pytest.mark.parametrize("options", [{}, {"label_smoothing": 0.1}, {"softcap": 9.0}], ids=str)
-def test_special_rows(options):
+def test_special_rows(options, repeats):
     lowest, inf = torch.finfo().min, math.inf
     x = torch.tensor(
         [[0, 1, math.nan], [0, inf, 1], [-inf] * 3, [0, 1, 2], [0, 1, 2], [lowest] * 3]
-    )
-    labels = torch.tensor([0, 0, 0, 3, -(2**40), 1])
+    ).repeat(1, repeats)
+    labels = torch.tensor([0, 0, 0, 3 * repeats, -(2**40), 1])
     loss = partial(lt.cross_entropy, reduction="none", **options)
     losses, gradient = value_and_gradient(loss, *on_device(x, labels))
     assert losses[:5].isnan().all()
     assert gradient[:5].isnan().all()
-    assert losses[5].item() == pytest.approx(math.log(3))
+    assert losses[5].item() == pytest.approx(math.log(3 * repeats))
 
 
 TORCH_NAMES = {
@@ -180,19 +199,6 @@ def test_a_triton_that_is_broken_or_old_is_not_used(monkeypatch, fault):
 def test_weights_that_broadcast_around_an_axis():
     case = Case("binary_cross_entropy_with_logits", {"weight": lambda _: ramp(3, 1, 5, 1)})
     assert_exact(case, *case.inputs(torch.float32, (3, 4, 5, 70)))
-
-
-@pytest.mark.parametrize("capability", [80, 90])
-def test_compiled_code(capability):
-    script = [sys.executable, Path(__file__).with_name("gpu_code.py"), str(capability)]
-    output = subprocess.check_output(script, env=os.environ | {"TRITON_INTERPRET": "0"})
-    for name, kernels in json.loads(output).items():
-        assert kernels, name
-        assert not any(kernel["atomics"] for kernel in kernels), name
-        if not name.startswith(("odd", "sharded statistics")):
-            assert any(kernel["wide loads"] for kernel in kernels), name
-            assert not any(kernel["spills in loops"] for kernel in kernels), name
-            assert any(kernel["wide stores"] for kernel in kernels), name
 
 
 @needs_gpu

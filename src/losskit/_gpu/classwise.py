@@ -68,17 +68,22 @@ def classwise(
         counts &= weights != 0
     unit, per_unit = class_unit(class_weight, largest_class_weight, label)
     job = Inputs(
-        tile, prediction, target, class_weight, unit, per_unit, first_class,
+        tile, prediction, target, class_weight, unit, per_unit,
+        0 if first_class is None else first_class,
         label, is_bad, weights, counts, zeros,
     )  # fmt: skip
 
     if PROGRAM is None:
         tl.store(reports + tl.program_id(0), _total_count(job, count_uniforms, COUNT, REAL))
     else:
-        actual, total = arguments.read_scaling(record, upstream, divisor, latest)
-        if COUNT is not None:  # noqa: SIM102
+        actual, total = arguments.read_scaling(
+            record, upstream, divisor if COUNT is None else None, latest
+        )
+        if COUNT is not None:
             if tl.num_programs(0) == 1:
                 total = _total_count(job, count_uniforms, COUNT, REAL)
+            else:
+                total = tl.load(divisor)
         of_loss, of_gradient = arguments.scales(actual, total, fraction)
         ratio = None
         if latest is not None:

@@ -21,6 +21,7 @@ from losskit._expr.graph import (
     rebuilt,
     walk,
 )
+from losskit._gpu.lowering import LOG2_E
 from losskit.ops import where
 
 # The maximum, and the same after any soft cap, before they rose.
@@ -68,15 +69,15 @@ class OnlineSums:
     def _of_others(self, weight: Operand, has_exponential: bool, has_shifted: bool) -> Operand:
         if is_constant(weight, 0):
             return 0.0
-        term, ratio = weight, 1.0
+        term, ratio, shift = weight, 1.0, OLD_ORIGIN - self.origin
         if has_exponential:
             term = weighted(weight, self._exponential)
-            ratio = apply(self._exponential.op, OLD_ORIGIN, self.origin)
+            ratio = apply(self._exponential.op, OLD_ORIGIN, self.origin, shift * LOG2_E)
         others = where(self._is_top, 0.0, term)
         plain = self._kept(others, lambda old: (old + self._at_top(weight)) * ratio)
         if not has_shifted:
             return plain
-        fall = weighted(self.corrected[plain], OLD_ORIGIN - self.origin)
+        fall = weighted(self.corrected[plain], shift)
         others = where(self._is_top, 0.0, weighted(term, self._shifted))
         return self._kept(others, lambda old: old * ratio + fall)
 

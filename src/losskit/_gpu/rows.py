@@ -6,7 +6,7 @@ from functools import cache
 from typing import Any
 
 from losskit._expr.graph import Expr, Level, Operand, is_op, walk
-from losskit._gpu.lowering import lowered_rows
+from losskit._gpu.lowering import FACTOR, gradient_of, lowered_rows
 from losskit._gpu.online import OLD_ORIGIN, OLD_TOP, OnlineSums, online_sums
 from losskit._gpu.source import Source
 from losskit._gpu.tiles import Extent
@@ -49,7 +49,7 @@ def row_function(program: RowProgram, extent: Extent, is_quick: bool, phase: int
     for row, report in enumerate(outputs.reports):
         value = source.value(report)
         source.line(f"part = samples.report(job, output, {row}, {value} * mark, counts)")
-    source.write(outputs.per_class)
+    source.write(*gradient_of(outputs.per_class, is_quick))
     source.line("return part")
     return source.compiled()
 
@@ -109,18 +109,21 @@ class _RowSource(Source):
                 self.line(f"samples.put(job, output, {row}, {own})")
                 row += 1
 
-    def write(self, per_class: Operand) -> None:
-        with self.scope("if output.gradient is not None"):
+    def write(self, per_class: Operand, of_label: Operand | None = None) -> None:
+        with self.scope("if output.gradient is not None", names={FACTOR: "factor"}):
             self.line("factor, counts = samples.gradient_factor(job, output, mark, counts)")
             self._prepare([per_class])
-            if self._extent != "short":
-                # No thread may overwrite a logit that another has yet to read.
-                self._eviction = "evict_first"
+            if of_label is not None:
+                value = self.value(of_label)
+                self.line(f"of_label = samples.label_entry(job, output, {value}, counts, REVISED)")
+            # No thread may overwrite a logit that another has yet to read.
             self.line("tl.debug_barrier()")
+            self._eviction = "" if self._extent == "short" else "evict_first"
             # What was read last is likeliest to be cached still.
             with self._each_block("blocks - 1 - step"):
-                value = self.value(per_class)
-                self.line(f"samples.write(job, output, block, {value} * factor, counts, REVISED)")
+                self.line(f"samples.write(output, block, {self.value(per_class)}, counts, REVISED)")
+            if of_label is not None:
+                self.line("samples.write_label(job, output, of_label)")
 
     def _reduce(self, reductions: Sequence[Expr], online: OnlineSums | None = None) -> None:
         """Each group of lanes keeps its own results, so that no thread waits for another."""

@@ -77,7 +77,7 @@ def load(job: Inputs, array: tl.tensor, block: Block, EVICTION: tl.constexpr) ->
 @triton.jit
 def class_weights(job: Inputs, block: Block) -> tl.tensor:
     pointers = job.class_weight + job.first_class + block.columns
-    weights = tl.load(pointers, block.columns < job.tile.classes, 0)
+    weights = tl.load(pointers, block.columns_inside, 0)
     return scaled(weights, job.per_class_unit, job.zeros.dtype)
 
 
@@ -89,9 +89,13 @@ def has_label(job: Inputs) -> tl.tensor:
 
 
 @triton.jit
+def _label_offsets(job: Inputs) -> tl.tensor:
+    return job.tile.starts + (job.label - job.first_class).to(tl.int64) * job.tile.stride
+
+
+@triton.jit
 def prediction_at_label(job: Inputs) -> tl.tensor:
-    offsets = job.tile.starts + (job.label - job.first_class).to(tl.int64) * job.tile.stride
-    return tl.load(job.prediction + offsets, has_label(job), 0).to(job.zeros.dtype)
+    return tl.load(job.prediction + _label_offsets(job), has_label(job), 0).to(job.zeros.dtype)
 
 
 @triton.jit
@@ -146,16 +150,44 @@ def gradient_factor(job: Inputs, output: Output, mark: tl.tensor, counts: tl.ten
 
 
 @triton.jit
-def write(
-    job: Inputs,
+def _entries(
     output: Output,
-    block: Block,
+    offsets: tl.tensor,
+    inside: tl.tensor,
     values: tl.tensor,
     counts: tl.tensor,
     REVISED: tl.constexpr,
-) -> None:
-    values, pointers = tl.where(counts, values, 0.0), output.gradient + block.offsets
+) -> tl.tensor:
+    values = tl.where(counts, values, 0.0)
     if output.ratio is not None:
-        saved = tl.load(pointers, block.inside, 0).to(values.dtype)
-        values = REVISED(values, saved, output.ratio, None, values.dtype)[0]
-    store_rounded(pointers, values, block.inside)
+        saved = tl.load(output.gradient + offsets, inside, 0).to(values.dtype)
+        values = REVISED(tl.broadcast(values, saved)[0], saved, output.ratio, None, values.dtype)[0]
+    return values
+
+
+@triton.jit
+def write(
+    output: Output, block: Block, values: tl.tensor, counts: tl.tensor, REVISED: tl.constexpr
+) -> None:
+    pointers = output.gradient + block.offsets
+    if output.ratio is None and counts.shape[0] == 1:
+        # Two masks cost less than a choice for each class.
+        store_rounded(pointers, values, block.inside & counts)
+        store_rounded(pointers, tl.zeros_like(values), block.inside & ~counts)
+    else:
+        values = _entries(output, block.offsets, block.inside, values, counts, REVISED)
+        store_rounded(pointers, values, block.inside)
+
+
+@triton.jit
+def label_entry(
+    job: Inputs, output: Output, value: tl.tensor, counts: tl.tensor, REVISED: tl.constexpr
+) -> tl.tensor:
+    return _entries(output, _label_offsets(job), has_label(job), value, counts, REVISED)
+
+
+@triton.jit
+def write_label(job: Inputs, output: Output, entry: tl.tensor) -> None:
+    # Another thread has written this entry too, and has to be done.
+    tl.debug_barrier()
+    store_rounded(output.gradient + _label_offsets(job), entry, has_label(job))

@@ -26,7 +26,7 @@ _TEMPLATES = {
     "not": "~{0}",
     "where": "tl.where({0}, {1}, {2})",
     "weighted": "tl.where({0} == 0, 0.0, {0} * {1})",
-    "quick_shifted_exp": f"tl.exp2(({{0}} - {{1}}) * {math.log2(math.e)})",
+    "quick_shifted_exp": "tl.exp2({2})",
 }
 _MODULES = {"tl": tl, "arguments": arguments, "ops": ops, "samples": samples, "tiles": tiles}
 _NO_OVERFLOW = 80

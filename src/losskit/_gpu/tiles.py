@@ -74,8 +74,9 @@ class Tile(NamedTuple):
 class Block(NamedTuple):
     columns: tl.tensor
     offsets: tl.tensor
-    # Which lanes exist, and which groups.
+    # Which numbers exist, which columns, and which groups.
     inside: tl.tensor
+    columns_inside: tl.tensor
     groups_inside: tl.tensor
 
 
@@ -130,17 +131,14 @@ def block_of(tile: Tile, number: tl.tensor, EDGE: tl.constexpr) -> tl.tensor:
     groups = tl.arange(0, tile.groups.shape[1])[None, :]
     if EDGE:
         columns = tl.where(groups < tile.lead, groups, groups + tile.body)
-        inside = (columns < tile.classes) & tile.exists
-        block = Block(columns, tile.starts + columns, inside, inside)
+        offsets, inside = tile.starts + columns, columns < tile.classes
+        groups_inside = inside
     else:
         places = tile.lanes + number * lanes
-        block = Block(
-            tile.lead + places,
-            tile.body_starts + places.to(tl.int64) * tile.stride,
-            (places < tile.body) & tile.exists,
-            groups * (lanes // tile.groups.shape[1]) + number * lanes < tile.body,
-        )
-    return block
+        columns, inside = places + tile.lead, places < tile.body
+        offsets = tile.body_starts + places.to(tl.int64) * tile.stride
+        groups_inside = groups * (lanes // tile.groups.shape[1]) + number * lanes < tile.body
+    return Block(columns, offsets, inside & tile.exists, inside, groups_inside)
 
 
 @triton.jit

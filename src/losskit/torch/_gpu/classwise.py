@@ -40,7 +40,8 @@ class _Rows:
     counts: tuple[int, int, int]
     shape: Shape
     ignore_index: int | None
-    first_class: int
+    # None unless other processes hold more classes.
+    first_class: int | None
     all_classes: int
 
     @property
@@ -84,7 +85,7 @@ class ClassKernel(Kernel):
         (samples, classes, inner), dtype = layout.counts, tensors[0].dtype
         shape = shape_for(classes, inner, dtype.itemsize)
         self._rows = _Rows(
-            dtype, self._precision, layout.counts, shape, call.ignore_index, 0, classes
+            dtype, self._precision, layout.counts, shape, call.ignore_index, None, classes
         )
         self._programs = self._rows.programs
         self._count: Any = None
@@ -128,7 +129,7 @@ def run_rows(
     (tokens, classes), (labels, weights, class_weight) = logits.shape, targets
     if not tokens:
         return
-    first_class, all_classes, phase = place or (0, classes, None)
+    first_class, all_classes, phase = place or (None, classes, None)
     precision = precision_of(call, logits.dtype, labels.dtype)
     job = _Rows(
         logits.dtype,

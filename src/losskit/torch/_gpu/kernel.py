@@ -1,6 +1,7 @@
 """A loss, made ready for CUDA tensors of one shape, type and layout."""
 
 from abc import ABC, abstractmethod
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -98,8 +99,7 @@ class Kernel(ABC):
             self._launch("losses", operands, Results(losses := self._layout.new_losses()))
             return self._layout.delivered(losses), None
         gradient = None if expected is None else torch.empty_like(input)
-        value = input.new_empty((), dtype=self._layout.loss_dtype)
-        record = input.new_empty(FIRST_PART.value + self._programs, dtype=torch.float64)
+        value, record = map(torch.empty_like, self._like_value_and_record)
         results = Results(None, gradient, value, record, expected, self._divisor(tensors, operands))
         self._launch("value" if gradient is None else "both", operands, results)
         if self._programs > 1:
@@ -124,6 +124,12 @@ class Kernel(ABC):
         results = Results(gradient=gradient, upstream=upstream, divisor=divisor)
         self._launch(("gradient", upstream.dtype), operands, results)
         return gradient
+
+    @cached_property
+    def _like_value_and_record(self) -> tuple[Tensor, Tensor]:
+        """`empty_like` is the quickest way to allocate."""
+        value = torch.empty((), dtype=self._layout.loss_dtype, device=self._layout.device)
+        return value, value.double().expand(FIRST_PART.value + self._programs)
 
     def _operands(self, tensors: Tensors) -> list[Any]:
         """The input, target, weight and parameter, in dense memory."""

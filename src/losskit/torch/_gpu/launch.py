@@ -1,6 +1,8 @@
 """Launch a Triton kernel again and again, with other tensors of the same types."""
 
 from collections.abc import Sequence
+from functools import reduce
+from operator import or_
 from typing import Any
 
 import torch
@@ -25,19 +27,20 @@ class Launcher:
 
     def __init__(self, kernel: Any, programs: int, fixed: Sequence[Any], **options: Any) -> None:
         self._kernel, self._programs, self._fixed, self._options = kernel, programs, fixed, options
+        # From the first launch with aligned tensors.
         self._launch: Any = None
+        self._driver: Any = None
         self._device = -1
 
     def __call__(self, tensors: Sequence[Tensor | None]) -> None:
         addresses = [None if tensor is None else tensor.data_ptr() for tensor in tensors]
-        is_aligned = not any([address % _ALIGNMENT for address in addresses if address])  # noqa: C419
-        if is_aligned and self._launch is not None:
-            driver = triton.runtime.driver.active
-            if driver.get_current_device() == self._device:
-                stream = driver.get_current_stream(self._device)
-                self._launch(*addresses, *self._fixed, stream=stream)
-                return
+        is_aligned = not reduce(or_, filter(None, addresses)) % _ALIGNMENT
+        if is_aligned and self._launch and self._driver.get_current_device() == self._device:
+            stream = self._driver.get_current_stream(self._device)
+            self._launch(*addresses, *self._fixed, stream=stream)
+            return
         arguments = *tensors, *self._fixed
         compiled = compile_and_launch(self._kernel, self._programs, *arguments, **self._options)
         if is_aligned and compiled is not None:
-            self._launch, self._device = compiled[self._programs, 1, 1], arguments[0].get_device()
+            self._driver, self._device = triton.runtime.driver.active, arguments[0].get_device()
+            self._launch = compiled[self._programs, 1, 1]

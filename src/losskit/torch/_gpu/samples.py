@@ -15,7 +15,7 @@ from losskit._call import Call
 from losskit._definition.domains import Domain
 from losskit._gpu.tiles import shape_for
 from losskit._types import Shape
-from losskit.torch import _kernels
+from losskit.torch import _fallback, _kernels
 from losskit.torch._definitions import precision_of, program_for
 from losskit.torch._gpu.classwise import ClassKernel
 from losskit.torch._gpu.kernel import Kernel
@@ -53,7 +53,14 @@ def checked_kernel(call: Call, tensors: Tensors) -> Kernel | None:
         sample = _sample(small, tensors, shapes)
         value, gradient = _kernels.fallback_with_gradient(small, _widened(sample))
         kernel = family(small, sample, None)
-        yield kernel.run(sample, None)[0], value
+        # A second launch takes a shorter way.
+        for _ in range(2):
+            yield kernel.run(sample, None)[0], value
+        if family is ClassKernel and call.reduction == "mean":
+            # So does a lone program.
+            few: Any = *(t if t is None else t[-1:].clone() for t in sample[:3]), *sample[3:]
+            exact = _fallback.evaluate(small, _widened(few))
+            yield family(small, few, None).run(few, None)[0], exact
         if call.reduction != "none":
             expected = torch.full((), 2, dtype=torch.float64, device=input.device)
             upstream = torch.full((), 3, dtype=loss_dtype(input, target), device=input.device)
@@ -92,7 +99,7 @@ def _class_shapes(
 ) -> tuple[list[Shape], object]:
     """Those of a sample that takes several programs, and how its kernels are cut."""
     cut, most = shape_for(classes, inner, itemsize), _MOST_CLASSES
-    samples: Shape = (cut.rows + 4,)
+    samples: Shape = (cut.rows + 2,)
     if inner > 1:
         samples, most = (2, 2 * _ALIGNMENT + inner % _ALIGNMENT), _MOST_IMAGE_CLASSES
     classes = min(classes, most + classes % _ALIGNMENT)
