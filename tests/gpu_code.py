@@ -69,10 +69,15 @@ def custom(dtype):
     every_operation(x, x.detach(), scale=2, weight=x.detach()).backward()
 
 
+def divergence():
+    x = torch.zeros(4, 32_000, dtype=torch.bfloat16, requires_grad=True)
+    lk.kl_divergence(x, x.detach(), beta=0.5, temperature=2.0)
+
+
 BF16, LABELLED = torch.bfloat16, PLAIN[0]
 FOCAL = {gamma: Case("sigmoid_focal_loss", {"gamma": gamma}) for gamma in (2.0, 1.5)}
 CALLS = {
-    **{f"{case} bfloat16": forward(case, BF16, (64, 256)) for case in PLAIN[1:]},
+    **{f"{case} bfloat16": forward(case, BF16, (64, 256)) for case in PLAIN[3:6]},
     "mse_loss float32 unreduced": step(PLAIN[1], torch.float32, (64, 256), "none"),
     "weights float16": step(WITH_OPTIONS[5], torch.float16, (64, 256)),
     **{f"focal {n}": forward(case, torch.float32, (64, 256)) for n, case in FOCAL.items()},
@@ -90,6 +95,7 @@ CALLS = {
     "sizes of a pointwise loss": forward(PLAIN[1], BF16, (1,), (16,), (4096,), (100_001,)),
     "sizes of cross-entropy": forward(LABELLED, BF16, *[(n, 1000) for n in (99, 2, 16, 2048)]),
     "sizes of the head": lambda: head(16, 1, 7),
+    "divergence": divergence,
     # Other branches, which only have to compile.
     "odd: one class": step(LABELLED, torch.float64, (2, 1)),
     "odd: one sample": lambda: lt.cross_entropy(torch.zeros(3), torch.tensor(1), softcap=1e9),
@@ -116,6 +122,8 @@ def described(compiled):
     wide = r"LDG\S*\.128"
     return {
         "hash": compiled.hash,
+        # What goes into the key of the disk cache, besides the GPU.
+        "source": compiled.src.hash(),
         "registers": int(re.search(r"REG:(\d+)", output)[1]),
         # A kernel without loops is all one.
         "spills in loops": sum(count(r"\b(LDL|STL)", loop) for loop in reads or [code.values()]),

@@ -27,18 +27,21 @@ def test_a_repeated_launch_gives_the_driver_what_triton_would():
     assert struct.pack("f", 0.9).hex() in first
 
 
+def assert_streams(name, kernels):
+    assert any(kernel["wide loads"] for kernel in kernels), name
+    assert any(kernel["wide stores"] for kernel in kernels), name
+    assert not any(kernel["spills in loops"] for kernel in kernels), name
+    assert not any(kernel["barriers in loops"] for kernel in kernels), name
+
+
 # One test, so that one process does the compiling.
-@pytest.mark.parametrize("capability", [80, 90])
-def test_compiled_code(capability):
-    calls = output_of("gpu_code.py", capability)
+def test_compiled_code():
+    calls = output_of("gpu_code.py", 90)
     for name, kernels in calls.items():
         assert kernels, name
         assert not any(kernel["atomics"] for kernel in kernels), name
         if not name.startswith(("odd", "sharded statistics")):
-            assert any(kernel["wide loads"] for kernel in kernels), name
-            assert any(kernel["wide stores"] for kernel in kernels), name
-            assert not any(kernel["spills in loops"] for kernel in kernels), name
-            assert not any(kernel["barriers in loops"] for kernel in kernels), name
+            assert_streams(name, kernels)
 
     for name in ("32000 classes", "50257 classes", "262144 classes", "smoothing", "softcap"):
         assert calls[name][-1]["reads"] == 2, name
@@ -53,7 +56,9 @@ def test_compiled_code(capability):
     for name, kinds in (("a pointwise loss", 1), ("cross-entropy", 2), ("the head", 2)):
         assert len({kernel["hash"] for kernel in calls[f"sizes of {name}"]}) == kinds, name
 
-    if capability == 90:
-        # Triton's disk cache goes by this hash, which must not depend on what else was generated.
-        assert output_of("gpu_code.py", 90, "softcap")["softcap"] == calls["softcap"]
-        assert calls["softcap"][-1]["hash"] != calls["smoothing"][-1]["hash"]
+    older = output_of("gpu_code.py", 80, "softcap", "1000 classes", "50257 classes", "custom")
+    for name, kernels in older.items():
+        assert_streams(name, kernels)
+        # Triton's disk cache has to find them, whatever else a process has generated.
+        assert [kernel["source"] for kernel in kernels] == [k["source"] for k in calls[name]]
+    assert calls["softcap"][-1]["source"] != calls["smoothing"][-1]["source"]

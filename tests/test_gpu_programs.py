@@ -36,6 +36,8 @@ def assert_as_on_the_cpu(loss, x, target, verified=False, **options):
 def draw(domain, shape, random, axis=-1):
     low = max(domain.low, -3)
     values = random.uniform(low, min(domain.high, low + 6), shape)
+    if domain.has_only_ends:
+        return values.round()
     return values / values.sum(axis, keepdims=True) if domain.is_distribution else values
 
 

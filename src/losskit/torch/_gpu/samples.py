@@ -126,8 +126,7 @@ def _sample(call: Call, tensors: Tensors, shapes: Sequence[Shape]) -> Any:
     if target.shape == input.shape:
         target = _within(loss.target, target)
         if not tensors[1].is_floating_point():
-            is_one_hot = loss.target.is_distribution
-            target = _one_hot(target) if is_one_hot else target.round().abs()
+            target = _whole(loss.target, target)
     else:
         target = _labels(target, input.shape[1], tensors[1].dtype, call.ignore_index)
     weight += 1
@@ -145,14 +144,19 @@ def _sample(call: Call, tensors: Tensors, shapes: Sequence[Shape]) -> Any:
 
 
 def _within(domain: Domain, fractions: Tensor) -> Tensor:
-    """Values away from the domain's ends."""
+    """Values away from the domain's ends, unless it has no others."""
+    if domain.has_only_ends:
+        return domain.low + (domain.high - domain.low) * fractions.round()
     low = min(-_SPAN / 2, domain.high - _SPAN) if domain.low == -math.inf else domain.low
     values = low + min(domain.high - low, _SPAN) * (0.05 + 0.9 * fractions)
     return values / values.sum(1, keepdim=True) if domain.is_distribution else values
 
 
-def _one_hot(values: Tensor) -> Tensor:
-    return torch.zeros_like(values).scatter_(1, values.argmax(1, keepdim=True), 1)
+def _whole(domain: Domain, values: Tensor) -> Tensor:
+    """Such as any integer type holds."""
+    if domain.is_distribution:
+        return torch.zeros_like(values).scatter_(1, values.argmax(1, keepdim=True), 1)
+    return values.round() if domain.is_probability else values.abs().ceil()
 
 
 def _labels(fractions: Tensor, classes: int, dtype: torch.dtype, ignored: int | None) -> Tensor:
