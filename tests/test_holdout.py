@@ -416,6 +416,6 @@ def test_devices_that_report_in_no_fixed_turn(tmp_path, form):
 def test_one_setting_of_a_grid_is_no_device(tmp_path):
     levels = np.meshgrid(*map(np.arange, (4, 4, 12, 4)), indexing="ij")
     a, b, shape, side = (level.ravel() for level in levels)
-    inputs = np.c_[a + 0.5, b, shape // 2, (shape * 5) % 12, side]
-    target = 20 * (shape > 5) + shape + 3 * a + 0.1 * side + 0.01 * b
+    inputs = np.c_[a + 0.5, b + 0.5, np.array([0, 3, 1, 1, 4, 0, 2, 5, 5, 3, 2, 4])[shape], side]
+    target = 20 * (shape > 5) + shape + a + 0.1 * side + b
     assert dataset_of(written(tmp_path, inputs, target)).split.method == "random"
