@@ -101,12 +101,14 @@ class _Function:
         # Type checkers allow no keyword-only argument beside `_Options`, so this stands in.
         if third_argument is not None:
             raise TypeError(f"{self.__qualname__} takes weight= and all its options by name")
-        evaluate = self._on_arrays
-        if type(arrays[0]) is not np.ndarray:
-            if isinstance(arrays[0], Expr):
+        evaluate, (prediction, target, weight) = self._on_arrays, arrays
+        is_plain = type(prediction) is type(target) is np.ndarray and weight is normalizer is None
+        if options or not is_plain:
+            if isinstance(prediction, Expr):
                 name = self.definition.name
                 raise TypeError(f"inside a formula, write {name}.formula(prediction, target)")
-            evaluate = getattr(front_end_of(arrays[0]), "evaluate", evaluate)
+            if front_end := front_end_of(*arrays, normalizer, *options.values()):
+                evaluate = front_end.evaluate
         return evaluate(self.definition, form, *arrays, reduction, normalizer, out, options)
 
 

@@ -28,7 +28,7 @@ class Interpreter:
     ) -> None:
         self._ns, self._uniforms, self._inputs = namespace, bound.uniforms, inputs
         self._like, self._axis = like, axis
-        self.outputs: Sequence[Any] = array_outputs(bound.program)
+        self.outputs: Sequence[Any] = array_outputs(bound.program, namespace.is_differentiated)
         self._known: dict[Expr, Values] = {}
 
     def __call__(self, output: Any) -> Values:
@@ -71,6 +71,8 @@ class Interpreter:
             return self._leaf(node)
         if all(isinstance(argument, float | bool) for argument in arguments):
             return numbers.compute(node.op, *arguments)
+        if node.op == "div" and not isinstance(arguments[1], float):
+            return self._ns.divide(*arguments)
         if node.op in numbers.OPERATORS:
             return numbers.OPERATORS[node.op](*arguments)
         if node.op in ("sum", "max", "is_max", "at_label"):
@@ -88,13 +90,13 @@ class Interpreter:
                 return x ** (
                     int(y) if isinstance(y, float) and y.is_integer() and abs(y) < 99 else y
                 )
-            case "abs":
-                return ns.abs(x)
+            case "abs" | "log":
+                return getattr(ns, op)(x)
             case "magnitude":
                 return xp.where(x > 0, x, -x)
             case "bounded_exp":
                 return xp.exp(x)
-            case "expm1":
+            case "expm1" if ns.is_differentiated:
                 # Frameworks take its derivative as the result plus 1, which loses a small one.
                 return xp.where(x < -1, xp.exp(x) - 1, xp.expm1(x))
             case "exp_remainder":
@@ -109,13 +111,15 @@ class Interpreter:
         ns, axis = self._ns, self._axis
         assert axis is not None
         if is_lookup(node):
-            return self._inputs["parameter"][self._inputs["labels"]]
+            return ns.look_up(self._inputs["parameter"], self._inputs["labels"])
         if terms.shape != self._like.shape:
             terms = ns.xp.broadcast_to(terms, self._like.shape)
         if node.op == "sum":
             return ns.sum(terms, axis)
         if node.op == "at_label":
             return ns.take(terms, self._inputs["labels"], axis)
+        if not ns.is_differentiated:
+            return ns.xp.amax(terms, axis, keepdims=True)
         # Only the first of tied classes is the top, so that the others keep their derivatives.
         first = ns.argmax(terms, axis)
         return self._class_index() == first if node.op == "is_max" else ns.take(terms, first, axis)

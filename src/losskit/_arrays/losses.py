@@ -1,6 +1,7 @@
 """A whole call of a loss, on a framework's arrays. A bad value gives NaN, and raises nothing."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -30,10 +31,12 @@ class Evaluation:
         weight: Values = None,
         parameter: Values = None,
         normalizer: Values = None,
+        more_inputs: Mapping[str, Values] | None = None,
     ) -> None:
         self._ns, self._call, shape = ns, call, prediction.shape
         self._axis = call.axis % len(shape) if call.definition.has_classes else None
-        self._inputs = {"prediction": ns.to_float(prediction, precision)}
+        floats = {"prediction": prediction, **(more_inputs or {})}
+        self._inputs = {name: ns.to_float(values, precision) for name, values in floats.items()}
         self._rows, self._is_refused, self._is_ignored = None, False, False
         if self._axis is not None:
             epsilons = map(ns.epsilon, (prediction, target))
@@ -73,18 +76,20 @@ class Evaluation:
         inputs = self._without(is_skipped)
         inputs["prediction"], zeros = ns.with_skipping(inputs["prediction"], self._axis)
         losses = self._masked(is_skipped, self._losses(inputs))
-        # A NaN that a `where` has chosen would have a gradient of 0.
-        is_nan = losses != losses
-        spoiled = xp.where(is_nan, inputs["prediction"], 0.0) * xp.where(is_nan, math.nan, 0.0)
-        losses = losses + (spoiled if self._axis is None else ns.sum(spoiled, self._axis)) + zeros
+        if ns.is_differentiated:
+            # A NaN that a `where` has chosen would have a gradient of 0.
+            is_nan = losses != losses
+            spoiled = xp.where(is_nan, inputs["prediction"], 0.0) * xp.where(is_nan, math.nan, 0.0)
+            spoiled = spoiled if self._axis is None else ns.sum(spoiled, self._axis)
+            losses = losses + spoiled + zeros
 
         if self._call.reduction == "none":
             losses = self._weighted(losses)
             return losses if self._axis is None else losses.squeeze(self._axis)
-        if self._weight is None and losses.dtype.itemsize < 8:
-            total = ns.to_float(losses, np.float64).sum() * self._scale
+        if self._weight is None and (wide := ns.to_float(losses, np.float64)).dtype != losses.dtype:
+            total = wide.sum() * self._scale
         else:
-            # Dividing first keeps a total within float64 if the mean is.
+            # Dividing first keeps a total within the widest type if the mean is.
             total = self._weighted(losses).sum()
         return mean.unless_empty(ns, total, self._is_empty)
 
@@ -96,9 +101,14 @@ class Evaluation:
         values = run(run.outputs[1 if self._axis is None else -3])
         if self._axis is not None:
             values = xp.where(self._refused(run), math.nan, values)
-        return self._weighted(
-            self._masked(is_skipped, xp.broadcast_to(values, inputs["prediction"].shape))
-        )
+        return self._weighted(self._masked(is_skipped, self._spread(values)))
+
+    def _spread(self, values: Values) -> Values:
+        """With the prediction's shape, and its sharding too."""
+        prediction = self._inputs["prediction"]
+        if values.shape == prediction.shape:
+            return values
+        return values * self._ns.xp.ones_like(prediction)
 
     def _per_sample(self, values: Values) -> Values:
         return values if self._axis is None else self._ns.expand_dims(values, self._axis)
@@ -131,8 +141,9 @@ class Evaluation:
 
     def _without(self, is_skipped: Values) -> dict[str, Values]:
         inputs = dict(self._inputs)
-        for name in inputs.keys() & {"prediction", "target"} if is_skipped is not False else ():
-            inputs[name] = self._ns.xp.where(is_skipped, _HARMLESS, inputs[name])
+        if is_skipped is not False and self._ns.is_differentiated:
+            for name in inputs.keys() & {"prediction", "target"}:
+                inputs[name] = self._ns.xp.where(is_skipped, _HARMLESS, inputs[name])
         return inputs
 
     def _masked(self, is_skipped: Values, values: Values) -> Values:

@@ -14,6 +14,10 @@ class Namespace(Protocol):
     # The framework's module, for `where`, `isfinite`, `exp` and the like under NumPy's names.
     xp: Any
 
+    @property
+    def is_differentiated(self) -> bool:
+        """Whether the framework may differentiate the operators. If not, fewer will do."""
+
     def stop_gradient(self, values: Values) -> Values: ...
 
     def abs(self, values: Values) -> Values:
@@ -41,6 +45,14 @@ class Namespace(Protocol):
 
     def take(self, values: Values, indices: Values, axis: int) -> Values:
         """One entry along `axis` for each sample."""
+
+    def look_up(self, vector: Values, indices: Values) -> Values: ...
+
+    def divide(self, numerator: Values, denominator: Values) -> Values:
+        """With a derivative that does not square the denominator, which could underflow."""
+
+    def log(self, values: Values) -> Values:
+        """Likewise for its second derivative."""
 
     def may_vary(self, values: Values) -> bool:
         """Whether anything might ask for a derivative in these."""

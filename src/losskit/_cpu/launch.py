@@ -28,6 +28,8 @@ Targets: TypeAlias = tuple[Array | None, Array | None, Array | None, Array | Non
 Run: TypeAlias = Callable[..., float]
 # The threads for a job of a given cost.
 Teams: TypeAlias = Callable[[int], Team]
+# Stands in for the compiler: gives a kernel for a key, a family's name and sample operands.
+Kernels: TypeAlias = Callable[[tuple[Any, ...], str, tuple[Any, ...]], Any]
 
 _ITEMSIZE: dict[Precision, int] = {np.float32: 4, np.float64: 8}
 # Shares of pointwise jobs start on a cache line, and hold whole vectors.
@@ -69,6 +71,7 @@ def prepare_pointwise(
     precision: Precision,
     arrays: tuple[Any, ...],
     teams: Teams = team_for,
+    kernels: Kernels | None = None,
 ) -> Run:
     """`arrays` holds the prediction, target, weight, parameter, losses and gradient.
 
@@ -99,7 +102,8 @@ def prepare_pointwise(
     def operands(x: Any, t: Any, weight: Any, parameter: Any, losses: Any, gradient: Any) -> Any:
         return x, t, uniforms, weight, weight_steps, parameter, parameter_steps, losses, gradient
 
-    kernel = _kernels.get(key) or _compile(key, "pointwise", operands(*arrays))
+    if kernels or (kernel := _kernels.get(key)) is None:
+        kernel = (kernels or _compile)(key, "pointwise", operands(*arrays))
     return lambda divisor, upstream, *given: kernel(
         ALONE if alone else teams(size * cost), size, share, divisor, upstream, operands(*given)
     )
@@ -113,6 +117,7 @@ def prepare_classwise(
     ignore_index: int | None,
     teams: Teams = team_for,
     shard: tuple[int, int, int] | None = None,
+    kernels: Kernels | None = None,
 ) -> Run:
     """`classwise/job.py` lists the arrays, up to its scratch.
 
@@ -131,9 +136,9 @@ def prepare_classwise(
         ignore_index is None,
     )
     shape = sizes, counts[0], shard, ignore_index, uniforms
-    if (kernel := _kernels.get(key)) is None:
+    if kernels or (kernel := _kernels.get(key)) is None:
         described = (*arrays, np.empty(0, _BYTE))
-        kernel = _compile(key, "classwise", (*shape, described))
+        kernel = (kernels or _compile)(key, "classwise", (*shape, described))
 
     def run(divisor: float, upstream: float, *given: Any) -> float:
         team = ALONE if units <= share else teams(cost)

@@ -40,6 +40,7 @@ def _zeros_for_samples(like: Tensor, axis: int | None) -> Tensor:
 
 class _Torch:
     xp: Any = torch
+    is_differentiated = True
 
     def stop_gradient(self, values: Tensor) -> Tensor:
         return values.detach()
@@ -76,6 +77,15 @@ class _Torch:
 
     def take(self, values: Tensor, indices: Tensor, axis: int) -> Tensor:
         return values.gather(axis, indices)
+
+    def look_up(self, vector: Tensor, indices: Tensor) -> Tensor:
+        return vector[indices]
+
+    def divide(self, numerator: Tensor | float, denominator: Tensor) -> Tensor:
+        return numerator / denominator
+
+    def log(self, values: Tensor) -> Tensor:
+        return values.log()
 
     def may_vary(self, values: Tensor) -> bool:
         return values.requires_grad or _context.is_transformed() or _context.is_exported()
