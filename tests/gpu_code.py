@@ -70,7 +70,7 @@ def custom(dtype):
 
 
 def divergence():
-    x = torch.zeros(4, 32_000, dtype=torch.bfloat16, requires_grad=True)
+    x = torch.zeros(4, 128_256, dtype=torch.bfloat16, requires_grad=True)
     lk.kl_divergence(x, x.detach(), beta=0.5, temperature=2.0)
 
 

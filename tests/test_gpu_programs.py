@@ -78,6 +78,23 @@ def test_a_mean_over_class_weights_in_one_program_and_in_several(samples, is_sof
     )
 
 
+@pytest.mark.parametrize("options", [{}, {"beta": 0.5, "temperature": 2.0}], ids=str)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+def test_a_divergence_keeps_its_digits_near_agreement(dtype, options):
+    random = torch.Generator().manual_seed(0)
+    teacher = 3 * torch.randn(2, 1100, generator=random)
+    x, teacher = (
+        (teacher + 1e-3 * torch.randn(2, 1100, generator=random)).to(dtype),
+        teacher.to(dtype),
+    )
+    with nullcontext() if HAS_GPU else triton_for_cpu_tensors():
+        found = lk.kl_divergence(x.to(DEVICE), teacher.to(DEVICE), reduction="none", **options)
+    exact = lk.kl_divergence(
+        x.double().numpy(), teacher.double().numpy(), reduction="none", **options
+    )
+    np.testing.assert_allclose(found.cpu(), exact, rtol=1e-5)
+
+
 EVEN = [[0.5, 0.5]] * 2
 
 
@@ -112,6 +129,18 @@ def test_a_float64_mean_fits_although_its_sum_does_not(weight):
     logits = np.tile([1e308, 0], (300, 1))
     value, _ = on_triton(lk.cross_entropy, logits, np.ones(300, int), weight=weight)
     assert value == pytest.approx(1e308)
+
+
+@lk.custom_loss
+def steep(prediction, target):
+    return ops.where(target > 0, ops.exp(5 * prediction), -ops.log(prediction))
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+def test_a_users_loss_passes_its_check_although_the_sample_overflows_or_gives_nan(dtype):
+    x, target = np.array([0, 1], dtype), np.array([1, 0], dtype)
+    value, gradient = on_triton(steep, x, target, verified=True, reduction="sum")
+    assert (value, *gradient) == (1, 5, -1)
 
 
 def real_power(x, exponent):

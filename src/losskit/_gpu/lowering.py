@@ -75,7 +75,7 @@ def _unscaled(x: Any, factor: Operand = 1.0) -> tuple[Expr, Operand]:
 
 def _sigmoids(x: Expr, factor: Operand) -> tuple[Expr, Expr]:
     """Those of |factor * x| and its negative."""
-    odds = apply("exp2", abs(x) * (abs(factor) * -LOG2_E))
+    odds = apply("exp2", abs(x) * (apply("abs", factor) * -LOG2_E))
     # A division would spend five instructions on ranges that cannot occur here.
     likelier = apply("rsqrt", (1 + odds) * (1 + odds))
     return likelier, odds * likelier

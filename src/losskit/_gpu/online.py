@@ -6,7 +6,7 @@ weight, times e^shifted, times the shifted logit. Such sums can be corrected whe
 
 from collections.abc import Sequence
 from functools import reduce
-from typing import Any
+from typing import Any, cast
 
 from losskit._expr.extras import weighted
 from losskit._expr.graph import (
@@ -36,7 +36,7 @@ class OnlineSums:
     def __init__(self, top: Expr, exponential: Expr, sums: Sequence[Expr]) -> None:
         self.top, self._exponential = top, exponential
         self._is_top = apply("is_max", top.args[0], top)
-        capped, self.origin = exponential.args[:2]
+        capped, self.origin = cast(tuple[Expr, Expr], exponential.args[:2])
         self._shifted = capped - self.origin
         # The sums that a kernel keeps, each with its value once the maximum has risen.
         self.corrected: dict[Expr, Operand] = {}
@@ -59,7 +59,7 @@ class OnlineSums:
         if any(map(_needs_reduction, factors)):
             raise _Unsuitable
         is_zero = any(is_constant(factor, 0) for factor in factors)
-        return 0.0 if is_zero else reduce(weighted, factors, 1.0), found
+        return 0.0 if is_zero else reduce(weighted, [1.0, *factors]), found
 
     def _at_top(self, weight: Operand) -> Operand:
         if is_constant(weight, 0):

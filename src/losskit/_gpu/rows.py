@@ -150,7 +150,7 @@ class _RowSource(Source):
                 origin = self._correct(online, kept, kept[online.top])
                 self.line(f"{kept[OLD_TOP]}, {kept[OLD_ORIGIN]} = {kept[online.top]}, {origin}")
                 for node, name in ((online.top, kept[online.top]), (online.origin, origin)):
-                    self.names[node] = self.variable(f"tiles.for_each_lane({name}, block)")  # type: ignore[index]
+                    self.names[node] = self.variable(f"tiles.for_each_lane({name}, block)")
                 add(sums)
 
         def finish(nodes: Sequence[Expr]) -> None:

@@ -39,8 +39,9 @@ class Source:
         self._parameters = ", ".join([*parameters, "uniforms", "REAL: tl.constexpr"])
         self._lines: list[str] = []
         self._depth = 1
-        # The variable that holds each node, or each constant by its text.
-        self.names: dict[Expr | str, str] = {}
+        # The variable that holds each node, and each constant by its text.
+        self.names: dict[Expr, str] = {}
+        self._constants: dict[str, str] = {}
 
     def line(self, text: str) -> None:
         self._lines.append("    " * self._depth + text)
@@ -52,13 +53,13 @@ class Source:
     @contextmanager
     def scope(self, *headers: str, names: Mapping[Expr, str] | None = None) -> Iterator[None]:
         """What is computed in here is forgotten afterwards."""
-        outer = self.names
-        self.names = outer | dict(names or {})
+        outer = self.names, self._constants, self._depth
+        self.names, self._constants = self.names | dict(names or {}), dict(self._constants)
         for header in headers:
             self.line(f"{header}:")
             self._depth += 1
         yield
-        self.names, self._depth = outer, self._depth - len(headers)
+        self.names, self._constants, self._depth = outer
 
     def value(self, operand: Operand) -> str:
         """The variable with this value, after any lines that it takes to compute it."""
@@ -66,9 +67,9 @@ class Source:
             # Triton would round a bare number to float32 in a comparison.
             dtype = "tl.int1" if isinstance(operand, bool) else "REAL"
             number = repr(operand) if math.isfinite(operand) else f'float("{operand}")'
-            if (text := f"tl.full((1,), {number}, {dtype})") not in self.names:
-                self.names[text] = self.variable(text)
-            return self.names[text]
+            if (text := f"tl.full((1,), {number}, {dtype})") not in self._constants:
+                self._constants[text] = self.variable(text)
+            return self._constants[text]
         for node in walk([operand], self.names):
             self.names[node] = self.variable(self._expression(node))
         return self.names[operand]

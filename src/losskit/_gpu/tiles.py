@@ -37,7 +37,7 @@ class Shape(NamedTuple):
         return -(-samples // self.rows)
 
 
-def shape_for(classes: int, inner: int, itemsize: int) -> Shape:
+def shape_for(classes: int, inner: int, itemsize: int, is_labelled: bool = True) -> Shape:
     """Each thread gets 16 numbers of a block, or 8 if they are wider than half precision."""
     per_warp, lanes = 32 * (16 if itemsize == 2 else 8), 1 << max(classes - 1, 0).bit_length()
     widest, warps, is_ragged = _WIDEST_LOAD // itemsize, 4, False
@@ -47,7 +47,8 @@ def shape_for(classes: int, inner: int, itemsize: int) -> Shape:
         rows, width = min(warps * per_warp // lanes, 256), min(math.gcd(classes, widest), lanes)
     else:
         # Few long rows at a time are likelier to be in the cache still when they are read again.
-        warps = 4 if classes <= 8192 else 8 if classes <= 65536 else 16
+        # But 16 warps leave a thread too few registers for a target's classes as well.
+        warps = 4 if classes <= 8192 else 16 if classes > 65536 and is_labelled else 8
         rows, lanes, width, is_ragged = 1, warps * per_warp, widest, classes % widest > 0
     extent: Extent = "ragged" if is_ragged else "medium" if classes > lanes else "short"
     if classes > _MOST_FLOAT32_STEPS * lanes:

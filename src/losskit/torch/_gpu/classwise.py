@@ -83,7 +83,7 @@ class ClassKernel(Kernel):
     def __init__(self, call: Call, tensors: Tensors, variant: Variant | None) -> None:
         super().__init__(call, tensors, layout := ClassLayout(call, tensors), variant)
         (samples, classes, inner), dtype = layout.counts, tensors[0].dtype
-        shape = shape_for(classes, inner, dtype.itemsize)
+        shape = shape_for(classes, inner, dtype.itemsize, layout.is_labelled)
         self._rows = _Rows(
             dtype, self._precision, layout.counts, shape, call.ignore_index, None, classes
         )
@@ -95,7 +95,7 @@ class ClassKernel(Kernel):
             if not rows.counts_classes(self._count.program):
                 self._counted = replace(self._rows, counts=(samples, 1, 1), shape=_SAMPLES_ONLY)
             self._counter = self._counted.launcher(None, self._count)
-            # A lone program finds the divisor itself, and takes this only for its type.
+            # A lone program finds the divisor itself, and takes this only for its type, unread.
             self._no_divisor = tensors[0].new_empty((), dtype=torch.float64)
 
     def _operands(self, tensors: Tensors) -> list[Any]:

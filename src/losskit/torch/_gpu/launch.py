@@ -39,7 +39,7 @@ class Launcher:
             stream = self._driver.get_current_stream(self._device)
             self._launch(*addresses, *self._fixed, stream=stream)
             return
-        arguments = *tensors, *self._fixed
+        arguments: Any = *tensors, *self._fixed
         compiled = compile_and_launch(self._kernel, self._programs, *arguments, **self._options)
         if is_aligned and compiled is not None:
             self._driver, self._device = triton.runtime.driver.active, arguments[0].get_device()

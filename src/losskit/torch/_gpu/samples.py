@@ -98,7 +98,7 @@ def _class_shapes(
     classes: int, inner: int, itemsize: int, is_labelled: bool
 ) -> tuple[list[Shape], object]:
     """Those of a sample that takes several programs, and how its kernels are cut."""
-    cut, most = shape_for(classes, inner, itemsize), _MOST_CLASSES
+    cut, most = shape_for(classes, inner, itemsize, is_labelled), _MOST_CLASSES
     samples: Shape = (cut.rows + 2,)
     if inner > 1:
         samples, most = (2, 2 * _ALIGNMENT + inner % _ALIGNMENT), _MOST_IMAGE_CLASSES

@@ -78,7 +78,8 @@ def _assert_close(found: Tensor, exact: Tensor) -> None:
     typical = exact.nan_to_num(0, 0, 0).abs().mean().item()
     torch.testing.assert_close(
         found.cpu().double(),
-        exact,
+        # What overflows the result's type has to be infinite.
+        exact.to(found.dtype).double(),
         rtol=_TOLERANCE + rounding.eps,
         atol=_TOLERANCE * typical + rounding.tiny * rounding.eps + _NEGLIGIBLE,
         equal_nan=True,
