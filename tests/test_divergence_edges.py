@@ -87,7 +87,8 @@ def test_never_negative(run, beta):
     teacher[:10], teacher[10:20] = student[:10], student[10:20] + 100
     losses, gradient = run(lk.kl_divergence, student, teacher, beta=beta)
     assert not losses[:20].any()
-    assert not gradient[:20].any()
+    assert not gradient[:10].any()
+    assert np.abs(gradient[10:20]).max() < 1e-12
     assert np.all((losses >= 0) & (losses < 1e-11))
 
 

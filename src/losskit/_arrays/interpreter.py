@@ -8,6 +8,7 @@ from losskit._arrays.namespace import Namespace, Values
 from losskit._expr import numbers
 from losskit._expr.graph import Expr, evaluate, from_difference, walk
 from losskit._expr.program import Bound
+from losskit._expr.series import SERIES
 from losskit._rows.program import is_lookup
 
 
@@ -99,8 +100,8 @@ class Interpreter:
             case "expm1" if ns.is_differentiated:
                 # Frameworks take its derivative as the result plus 1, which loses a small one.
                 return xp.where(x < -1, xp.exp(x) - 1, xp.expm1(x))
-            case "exp_remainder":
-                return numbers.exp_remainder(xp.where(xp.abs(x) <= 1, x, 0.0), x.dtype.itemsize)
+            case _ if op in SERIES:
+                return SERIES[op](xp.where(xp.abs(x) <= 1, x, 0.0), x.dtype.itemsize)
             case "stop_gradient":
                 return ns.stop_gradient(x)
             case "with_derivative":

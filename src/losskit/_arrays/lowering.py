@@ -6,7 +6,7 @@ from functools import cache
 
 from losskit._expr.extras import is_finite, stop_gradient
 from losskit._expr.graph import Expr, Operand, apply, evaluate, interval_of, level_of, rebuilt, walk
-from losskit._expr.lowering import COMPOSITES, Rules, lowered
+from losskit._expr.lowering import COMPOSITES, Rules, lowered, precise_log_by_log1p
 from losskit._expr.program import Program
 from losskit.ops import where
 
@@ -35,6 +35,7 @@ _RULES: Rules = {
     "minimum": lambda a, b: _ordered(a, b, a, b),
     "maximum": lambda a, b: _ordered(b, a, a, b),
     "weighted": _weighted,
+    "precise_log": precise_log_by_log1p,
 }
 
 

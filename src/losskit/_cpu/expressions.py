@@ -9,6 +9,7 @@ from losskit._cpu.simd import elementary
 from losskit._cpu.simd.vector import Vector, as_vector, select, sqrt
 from losskit._expr.graph import Expr, Level, Operand, evaluate, interval_of
 from losskit._expr.numbers import OPERATORS
+from losskit._expr.series import SERIES
 
 _ELEMENTARY = {name: getattr(elementary, name) for name in ("exp", "expm1", "log", "log1p")}
 _OTHERS: dict[str, Callable[..., Vector]] = {**OPERATORS, "where": select, "abs": abs, "sqrt": sqrt}
@@ -44,8 +45,10 @@ def emit(
                 return Origin(
                     elementary.nearest_finite(*arguments), *elementary.exp_origin(*arguments)
                 )
-            case "exp_remainder":
-                return elementary.exp_remainder(*arguments)
+            case "precise_log":
+                return elementary.precise_log(*arguments)
+            case op if op in SERIES:
+                return elementary.series(arguments[0], SERIES[op])
             case "exp_unit":
                 return elementary.relative_exp(*given[0])
             case "shifted_exp":

@@ -3,6 +3,7 @@
 import math
 
 from losskit._expr.graph import Expr, Operand, apply
+from losskit._expr.series import Name
 from losskit.ops import where
 
 
@@ -26,9 +27,14 @@ def magnitude(x: Operand) -> Expr:
     return apply("magnitude", x)
 
 
-def exp_remainder(x: Operand) -> Expr:
-    """e^x - 1 - x, which holds only for x from -1 to 1. The formula itself would cancel there."""
-    return apply("exp_remainder", x)
+def series(name: Name, x: Operand) -> Expr:
+    """One of the functions in `series.py`. Beyond -1 and 1 the result means nothing."""
+    return apply(name, x)
+
+
+def precise_log(x: Operand, excess: Operand) -> Expr:
+    """ln(x) of a positive, finite x. `excess` is x - 1, from before the rounding of x."""
+    return apply("precise_log", x, excess)
 
 
 def is_finite(x: Operand) -> Expr:

@@ -1,7 +1,7 @@
 """Rewrite a graph in the few operations that a back end implements.
 
 Kernels are left with the operators, `where`, `abs`, `sqrt`, `exp`, `expm1`, `log`, `log1p`,
-`pow` and `exp_remainder`.
+`pow`, `precise_log` and the series.
 """
 
 import math
@@ -81,6 +81,12 @@ COMPOSITES: Rules = {
     "tanh": _tanh,
     "clip": _clip,
 }
+
+
+def precise_log_by_log1p(x: Expr, excess: Expr) -> Expr:
+    """Below 1 this takes the logarithm of 1 / x, since `log1p` magnifies errors near -1."""
+    size = log1p(apply("magnitude", excess / where(excess > 0, 1.0, x)))
+    return where(excess > 0, size, -size)
 
 
 def _extreme(op: str, a: Operand, b: Operand) -> Operand:

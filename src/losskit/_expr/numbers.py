@@ -1,23 +1,12 @@
 """What each operation means, in NumPy. Constants and options are folded with these."""
 
-import math
 import operator
 from collections.abc import Callable
-from functools import reduce
 from typing import Any
 
 import numpy as np
 
-# Taylor's series of (e^x - 1 - x) / x^2 for x from -1 to 1, by the float's bytes. Highest first.
-REMAINDER_SERIES = {
-    size: tuple(1 / math.factorial(power) for power in range(highest, 1, -1))
-    for size, highest in ((4, 10), (8, 17))
-}
-
-
-def exp_remainder(x: Any, itemsize: int = 8) -> Any:
-    """For any kind of array."""
-    return reduce(lambda total, term: total * x + term, REMAINDER_SERIES[itemsize]) * x * x
+from losskit._expr.series import SERIES
 
 
 def _softplus(x: Any) -> Any:
@@ -52,7 +41,7 @@ _MEANINGS: dict[str, Callable[..., Any]] = {
     "not": np.logical_not,
     "pow": np.power,
     "magnitude": np.abs,
-    "exp_remainder": exp_remainder,
+    **SERIES,
     "sigmoid": _sigmoid,
     "sigmoid_derivative": lambda x: _sigmoid(x) * _sigmoid(-x),
     "softplus": _softplus,

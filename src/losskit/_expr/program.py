@@ -1,7 +1,6 @@
 """A finished graph, as back ends take it."""
 
 import hashlib
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Generic, NamedTuple, TypeVar
@@ -9,12 +8,17 @@ from typing import Generic, NamedTuple, TypeVar
 from losskit._expr.graph import Expr, Level, Operand, evaluate, leaf, rebuilt, walk
 from losskit._expr.lowering import FOR_KERNELS, lowered
 from losskit._expr.numbers import compute
+from losskit._expr.series import SERIES
 
 EXPONENTIALS = {"exp", "expm1", "shifted_exp"}
 # Rough time for one element, in squared errors. Any other operation takes `_PLAIN_COST`.
 COSTS = {"exp": 1.5, "shifted_exp": 1.5, "expm1": 1, "log": 2, "log1p": 2, "pow": 5}
-COSTS["exp_remainder"] = 0.5
+COSTS |= {"precise_log": 2, **dict.fromkeys(SERIES, 0.5)}
 _PLAIN_COST = 1 / 25
+
+
+def cost_of(nodes: Iterable[Expr]) -> float:
+    return sum(COSTS.get(node.op, _PLAIN_COST) for node in nodes)
 
 
 def option(name: str) -> Expr:
@@ -70,8 +74,7 @@ class Program:
         """The rough time for one element, in squared errors. It decides when threads pay."""
         nodes = walk(self.kernel_outputs)
         finest = max((node.level for node in nodes), default=None)
-        ops = Counter(node.op for node in nodes if node.level == finest)
-        return 1 + int(sum(count * COSTS.get(op, _PLAIN_COST) for op, count in ops.items()))
+        return 1 + int(cost_of(node for node in nodes if node.level == finest))
 
     @cached_property
     def flushes(self) -> bool:

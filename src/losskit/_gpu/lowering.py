@@ -16,7 +16,7 @@ from losskit._expr.graph import (
     rebuilt,
     walk,
 )
-from losskit._expr.lowering import Rules, lowered
+from losskit._expr.lowering import Rules, lowered, precise_log_by_log1p
 from losskit._rows.program import FOR_ROW_KERNELS, Outputs, RowProgram
 from losskit._rows.reductions import IS_LABEL, at_label
 from losskit.ops import where
@@ -29,6 +29,7 @@ FACTOR = leaf("factor", "factor", Level.SAMPLE)
 _KEPT = "is_max", "weighted"
 _RULES: Rules = {
     **{op: rule for op, rule in FOR_ROW_KERNELS.items() if op not in _KEPT},
+    "precise_log": precise_log_by_log1p,
     "exp_origin": lambda top: top,
     "exp_unit": lambda _origin: 1.0,
 }

@@ -13,7 +13,7 @@ _LOG2_E = tl.constexpr(math.log2(math.e))
 _LN2_HIGH, _LN2_LOW = tl.constexpr(22713 / 2**15), tl.constexpr(1.4286068203094173e-06)
 # e^x is 0 in float32 below this.
 _LOWEST = tl.constexpr(-104.0)
-_INVERSE_FACTORIALS = tl.constexpr(tuple(1 / math.factorial(n) for n in range(18)))
+_INVERSE_FACTORIALS = tl.constexpr(tuple(1 / math.factorial(n) for n in range(15)))
 # As float32.
 _BITS_OF_ROOT_HALF = tl.constexpr(0x3F3504F3)
 
@@ -59,13 +59,13 @@ def expm1(x: tl.tensor, CAN_OVERFLOW: tl.constexpr) -> tl.tensor:
 
 
 @triton.jit
-def exp_remainder(x: tl.tensor) -> tl.tensor:
-    """e^x - 1 - x, for x from -1 to 1."""
-    terms: tl.constexpr = 17 if x.dtype == tl.float64 else 10
-    series = tl.full(x.shape, _INVERSE_FACTORIALS[terms], x.dtype)
-    for power in tl.static_range(terms - 1, 1, -1):
-        series = series * x + _INVERSE_FACTORIALS[power]
-    return x * x * series
+def polynomial(x: tl.tensor, FLOAT32: tl.constexpr, FLOAT64: tl.constexpr) -> tl.tensor:
+    """The coefficients for each type, highest power first."""
+    terms: tl.constexpr = FLOAT64 if x.dtype == tl.float64 else FLOAT32
+    total = tl.full(x.shape, terms[0], x.dtype)
+    for n in tl.static_range(1, len(terms)):
+        total = total * x + terms[n]
+    return total
 
 
 @triton.jit

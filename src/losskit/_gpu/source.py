@@ -12,6 +12,7 @@ import triton
 import triton.language as tl
 
 from losskit._expr.graph import Expr, Operand, interval_of, is_op, walk
+from losskit._expr.series import SERIES
 from losskit._gpu import arguments, ops, samples, tiles
 
 _OPERATORS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "and": "&", "or": "|"}
@@ -19,7 +20,7 @@ _OPERATORS |= {"lt": "<", "le": "<=", "eq": "==", "ne": "!=", "is_max": "=="}
 _TEMPLATES = {
     **{op: f"{{0}} {sign} {{1}}" for op, sign in _OPERATORS.items()},
     **{op: f"tl.{op}({{0}})" for op in ("abs", "exp2", "rsqrt")},
-    **{op: f"ops.{op}({{0}})" for op in ("log", "sqrt", "exp_remainder")},
+    **{op: f"ops.{op}({{0}})" for op in ("log", "sqrt")},
     **{op: f"ops.{op}({{0}}, {{1}})" for op in ("shifted_exp", "with_sign")},
     # Triton's minus subtracts from 0, which takes an instruction.
     "neg": "{0} * -1.0",
@@ -94,6 +95,11 @@ class Source:
                 return f"ops.{node.op}({given[0]}, {high > _NO_OVERFLOW})"
             case "log1p":
                 return f"ops.log1p({given[0]}, {low <= -0.5 or high > 1e38})"
+            case op if op in SERIES:
+                square, series = f"{given[0]} * {given[0]}", SERIES[op]
+                step = given[0] if series.has_odd_powers else square
+                terms = f"{series.highest_first(4)}, {series.highest_first(8)}"
+                return f"{square} * ops.polynomial({step}, {terms})"
             case "pow":
                 return f"ops.power({given[0]}, {given[1]}, {self._lost(node.args[1])}, {low < 0})"
         return _TEMPLATES[node.op].format(*given)

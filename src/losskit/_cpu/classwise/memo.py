@@ -1,10 +1,14 @@
 """Choose the values that a sweep keeps, so that later ones need not compute them again."""
 
 from functools import cache
+from itertools import count
 
 from losskit._expr.graph import Expr, Level, Operand, walk
-from losskit._expr.program import COSTS
+from losskit._expr.program import cost_of
 from losskit._rows.program import RowProgram
+
+# About ten plain operations. Fewer are quicker to repeat than to store and load.
+_WORTH_KEEPING = 0.39
 
 
 def class_nodes(outputs: list[Operand], known: set[Expr]) -> list[Expr]:
@@ -14,15 +18,43 @@ def class_nodes(outputs: list[Operand], known: set[Expr]) -> list[Expr]:
 
 
 @cache
-def kept_nodes(program: RowProgram, writes: bool = True) -> list[Expr]:
-    """Each has a slot of its own. They are the last costly steps that two sweeps have in common."""
+def slots_of(program: RowProgram, writes: bool = True) -> dict[Expr, int]:
+    """Where each value is kept. One that is read for the last time leaves its slot to another."""
     passes = [[node.args[0] for node in sweep.reductions] for sweep in program.sweeps]
     passes += [[program.named(program.kernel_outputs).per_class]] * writes
+    kept = _kept_nodes(passes)
+    slots: dict[Expr, int] = {}
+    fresh: list[list[Expr]] = []
+    last_read: dict[Expr, int] = {}
+    for number, outputs in enumerate(passes):
+        stored = {node for nodes in fresh for node in nodes}
+        fresh.append([node for node in class_nodes(outputs, stored) if node in kept])
+        last_read |= dict.fromkeys(_read(outputs, stored), number)
+    for number, nodes in enumerate(fresh):
+        taken = {slot for node, slot in slots.items() if last_read[node] > number}
+        free = (slot for slot in count() if slot not in taken)
+        slots |= {node: next(free) for node in nodes if node in last_read}
+    return slots
+
+
+def slot_count(program: RowProgram) -> int:
+    return max(len({*slots_of(program, writes).values()}) for writes in (False, True))
+
+
+def _kept_nodes(passes: list[list[Operand]]) -> set[Expr]:
+    """The last steps that two sweeps have in common, if they are costly."""
     computed: set[Expr] = set()
-    kept: dict[Expr, None] = {}
+    kept: set[Expr] = set()
     for outputs in passes:
-        nodes = class_nodes(outputs, computed)
-        used = [*outputs, *(argument for node in nodes for argument in node.args)]
-        kept |= {node: None for node in used if isinstance(node, Expr) and node in computed}
-        computed |= {node for node in nodes if node.op in COSTS}
-    return list(kept)
+        for node in _read(outputs, computed):
+            if cost_of(class_nodes([node], kept)) > _WORTH_KEEPING:
+                kept.add(node)
+        # Conditions have no form in memory.
+        computed |= {node for node in class_nodes(outputs, computed) if not node.is_condition}
+    return kept
+
+
+def _read(outputs: list[Operand], known: set[Expr]) -> list[Expr]:
+    """The `known` values that `outputs` are made from, each after any that it depends on."""
+    used = {*outputs, *(a for node in class_nodes(outputs, known) for a in node.args)}
+    return [node for node in class_nodes(outputs, set()) if node in known and node in used]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Any, Literal, NamedTuple
 
-from losskit._cpu.classwise.memo import kept_nodes
+from losskit._cpu.classwise.memo import slot_count
 from losskit._cpu.forking import compiling
 from losskit._cpu.threads import SHARE_COST, SHARING_COST
 from losskit._rows.program import RowProgram
@@ -77,7 +77,7 @@ def plan_for(
     program: RowProgram, counts: tuple[int, int, int], itemsize: int, sharded: bool = False
 ) -> Plan:
     samples, classes, inner = counts
-    lanes, kept = _vector_bytes() // itemsize, len(kept_nodes(program))
+    lanes, kept = _vector_bytes() // itemsize, slot_count(program)
     sample_cost = (classes * max(program.cost, _ELEMENT_COST) + _SAMPLE_COST) * itemsize // 4
     cost = samples * sample_cost
     too_few_to_share = samples < 4 and classes >= 8 * _SMALLEST_PIECE

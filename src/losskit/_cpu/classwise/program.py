@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from losskit._cpu.classwise.memo import class_nodes, kept_nodes
+from losskit._cpu.classwise.memo import class_nodes, slots_of
 from losskit._cpu.classwise.samples import Samples
 from losskit._cpu.classwise.tile import MAXIMUM, SUM, Place, Step, Terms, Tile
 from losskit._cpu.expressions import Origin, emit
@@ -38,7 +38,7 @@ class _Run:
     def __init__(self, tile: Tile) -> None:
         self._tile, self._job, self.samples = tile, tile.job, Samples(tile)
         program = tile.job.recipe.program
-        self._slots = kept_nodes(program, tile.job.per_class is not None)
+        self._slots = slots_of(program, tile.job.per_class is not None)
         self._kept: set[Expr] = set()
         # The first sums, with their exponentials, leave time for the memory traffic to come.
         self._prefetching = next((sweep for sweep in program.sweeps if sweep.merge == "sum"), None)
@@ -81,7 +81,7 @@ class _Run:
             node: values.astype(np.int32) if node.is_condition else values
             for node, values in zip(coarse, self.per_sample(coarse), strict=True)
         }
-        fresh = [node for node in class_nodes(outputs, kept) if node in set(self._slots)]
+        fresh = [node for node in class_nodes(outputs, kept) if node in self._slots]
         self._kept.update(fresh)
 
         def at(place: Place) -> Terms:
@@ -92,7 +92,7 @@ class _Run:
             slots = (
                 {}
                 if place.memo is None
-                else {n: place.memo.slot(i) for i, n in enumerate(self._slots)}
+                else {n: place.memo.slot(i) for n, i in self._slots.items()}
             )
             known |= {
                 node: slot.load(self._tile.lanes) for node, slot in slots.items() if node in kept

@@ -14,7 +14,7 @@ import numpy as np
 
 from losskit._cpu.simd.vector import Operand, Vector, at_least, at_most, floor, fma, select
 from losskit._expr.bounds import Interval
-from losskit._expr.numbers import REMAINDER_SERIES
+from losskit._expr.series import Series
 
 _LN2 = math.log(2)
 # ln 2 in two parts. The first is short enough that its product with any exponent is exact.
@@ -119,9 +119,9 @@ def expm1(x: Vector, bounds: Interval) -> Vector:
     return _exp_plus(x, bounds, -1.0)
 
 
-def exp_remainder(x: Vector) -> Vector:
-    """e^x - 1 - x, for x from -1 to 1."""
-    return x * x * _polynomial(x, REMAINDER_SERIES[x.dtype.itemsize])
+def series(x: Vector, terms: Series) -> Vector:
+    step = x if terms.has_odd_powers else x * x
+    return x * x * _polynomial(step, terms.highest_first(x.dtype.itemsize))
 
 
 def exp_origin(top: Vector) -> tuple[Vector, Vector, Vector]:
@@ -204,6 +204,12 @@ def log1p(x: Vector, bounds: Interval) -> Vector:
     k, inverse = _binade(1 + scaled)
     rest = _log_near_one(fma(scaled, inverse, inverse - 1))
     return _with_limits(fma(k if lost is None else k + lost, _LN2, rest), x, bounds, -1.0)
+
+
+def precise_log(x: Vector, excess: Vector) -> Vector:
+    """ln(x) of a positive normal number, with `excess` in the place of x - 1 near 1."""
+    k, inverse = _binade(x)
+    return fma(k, _LN2, _log_near_one(select(k == 0, excess, fma(x, inverse, -1.0))))
 
 
 def power(base: Vector, exponent: Vector, bounds: Interval) -> Vector:
