@@ -1,6 +1,6 @@
 """The softmax focal loss and the divergences, as users of PyTorch and JAX write them.
 
-Each takes the prediction, the target and the loss's options, and gives the mean.
+Each peer takes the prediction, the target and the loss's options, and gives the mean.
 """
 
 import math
@@ -8,6 +8,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 import torch
 import torch.nn.functional as F
@@ -42,3 +43,21 @@ def _divergence(kl: Any, logaddexp: Any, log_s: Any, log_t: Any, beta: float) ->
         return kl(log_s, log_t) if beta else kl(log_t, log_s)
     log_m = logaddexp(log_t + math.log(beta), log_s + math.log1p(-beta))
     return beta * kl(log_t, log_m) + (1 - beta) * kl(log_s, log_m)
+
+
+# About 100,000 elements, then millions, for few classes, many, and a vocabulary.
+SHAPES = (10_000, 10), (400_000, 10), (100, 1000), (4096, 1000), (2, 50_257), (256, 50_257)
+# The loss's name and options, then its peers in PyTorch and JAX.
+LOSSES = [
+    ("softmax_focal_loss", {}, torch_focal, jax_focal),
+    *(("kl_divergence", {"beta": b}, torch_divergence, jax_divergence) for b in (0.0, 1.0, 0.5)),
+]
+
+
+def arrays(loss: str, shape: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
+    """Generated logits, with labels or with a teacher that partly agrees."""
+    random = np.random.default_rng(0)
+    logits = 3 * random.standard_normal(shape, np.float32)
+    if loss == "kl_divergence":
+        return logits, logits + random.standard_normal(shape, np.float32)
+    return logits, random.integers(shape[1], size=shape[0])

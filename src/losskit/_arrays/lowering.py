@@ -25,24 +25,24 @@ def _ordered(low: Operand, high: Operand, a: Operand, b: Operand) -> Operand:
     return where(low < high, a, where(high < low, b, 0.5 * a + 0.5 * b))
 
 
-_EXPONENTIALS: Rules = {
+_FUNCTIONS: Rules = {
     "shifted_exp": lambda _logits, _origin, shifted: apply("bounded_exp", shifted),
     "exp_unit": lambda _origin: 1.0,
+    "precise_log": precise_log_by_log1p,
 }
 _RULES: Rules = {
     **COMPOSITES,
-    **_EXPONENTIALS,
+    **_FUNCTIONS,
     "minimum": lambda a, b: _ordered(a, b, a, b),
     "maximum": lambda a, b: _ordered(b, a, a, b),
     "weighted": _weighted,
-    "precise_log": precise_log_by_log1p,
 }
 
 
 @cache
 def array_outputs(program: Program, is_differentiated: bool) -> Sequence[Operand]:
     if not is_differentiated:
-        return lowered(program.kernel_outputs, _EXPONENTIALS)
+        return lowered(program.kernel_outputs, _FUNCTIONS)
     outputs = evaluate(program.outputs, _flat_at_zero)
     return [_gated(output) for output in lowered(outputs, _RULES)]
 

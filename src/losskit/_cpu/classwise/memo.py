@@ -4,11 +4,13 @@ from functools import cache
 from itertools import count
 
 from losskit._expr.graph import Expr, Level, Operand, walk
-from losskit._expr.program import cost_of
-from losskit._rows.program import RowProgram
+from losskit._expr.program import COSTS, cost_of
+from losskit._rows.program import RowProgram, Sweep
 
 # About ten plain operations. Fewer are quicker to repeat than to store and load.
 _WORTH_KEEPING = 0.39
+# In a costlier loop, the processor cannot see far enough ahead to overlap two vectors' functions.
+_COSTLIEST_LOOP = 7.0
 
 
 def class_nodes(outputs: list[Operand], known: set[Expr]) -> list[Expr]:
@@ -18,9 +20,29 @@ def class_nodes(outputs: list[Operand], known: set[Expr]) -> list[Expr]:
 
 
 @cache
+def early_passes(program: RowProgram) -> list[list[list[Operand]]]:
+    """For each sweep, the outputs of passes that take a chain of functions out of its loop."""
+    computed: set[Expr] = set()
+    found = []
+    for sweep in program.sweeps:
+        nodes = class_nodes(_terms(sweep), computed)
+        passes: dict[int, list[Operand]] = {}
+        depths: dict[Operand, int] = {}
+        for node in nodes if cost_of(nodes) > _COSTLIEST_LOOP else ():
+            depths[node] = max((depths.get(argument, 0) for argument in node.args), default=0)
+            if COSTS.get(node.op, 0) >= 1:
+                depths[node] += 1
+                passes.setdefault(depths[node], []).append(node)
+        found.append([*passes.values()])
+        computed.update(nodes)
+    return found
+
+
+@cache
 def slots_of(program: RowProgram, writes: bool = True) -> dict[Expr, int]:
     """Where each value is kept. One that is read for the last time leaves its slot to another."""
-    passes = [[node.args[0] for node in sweep.reductions] for sweep in program.sweeps]
+    pairs = zip(early_passes(program), program.sweeps, strict=True)
+    passes = [outputs for early, sweep in pairs for outputs in (*early, _terms(sweep))]
     passes += [[program.named(program.kernel_outputs).per_class]] * writes
     kept = _kept_nodes(passes)
     slots: dict[Expr, int] = {}
@@ -39,6 +61,10 @@ def slots_of(program: RowProgram, writes: bool = True) -> dict[Expr, int]:
 
 def slot_count(program: RowProgram) -> int:
     return max(len({*slots_of(program, writes).values()}) for writes in (False, True))
+
+
+def _terms(sweep: Sweep) -> list[Operand]:
+    return [node.args[0] for node in sweep.reductions]
 
 
 def _kept_nodes(passes: list[list[Operand]]) -> set[Expr]:

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from losskit._cpu.classwise.memo import class_nodes, slots_of
+from losskit._cpu.classwise.memo import class_nodes, early_passes, slots_of
 from losskit._cpu.classwise.samples import Samples
+from losskit._cpu.classwise.sweeps import Sweeper
 from losskit._cpu.classwise.tile import MAXIMUM, SUM, Place, Step, Terms, Tile
 from losskit._cpu.expressions import Origin, emit
 from losskit._cpu.simd.vector import Vector, select
@@ -18,7 +19,9 @@ def run_program(tile: Tile) -> Vector | None:
     """Returns the samples' parts of the job's total, if the program has one."""
     job, run = tile.job, _Run(tile)
     program, samples = job.recipe.program, run.samples
-    for sweep in program.sweeps:
+    for early, sweep in zip(early_passes(program), program.sweeps, strict=True):
+        for values in early if isinstance(tile, Sweeper) and tile.memo else ():
+            tile.each(run.step(values))
         run.reduce(sweep)
     outputs = program.named(program.kernel_outputs)
     if outputs.refused is not False:

@@ -32,7 +32,7 @@ class Phased(Tile):
         self.terms_done += count
         return self.sweeps_done - 1, range(self.terms_done - count, self.terms_done)
 
-    def each(self, step: Callable[[Place], None]) -> None:
+    def each(self, step: Callable[[Place], object]) -> None:
         with when(self.is_last_phase):
             self.piece.each(step)
 

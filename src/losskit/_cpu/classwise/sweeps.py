@@ -25,7 +25,7 @@ from losskit._cpu.simd.control import Variable, in_vectors, loop
 from losskit._cpu.simd.pointer import first_lanes, on_stack
 from losskit._cpu.simd.vector import Vector, fold_each, lane_numbers, select
 
-_Visit = Callable[[Place], None]
+_Visit = Callable[[Place], object]
 _Own = Callable[[Vector], Vector]
 
 

@@ -107,8 +107,8 @@ class Tile(ABC):
         """Combine each of the `count` terms that `step` returns over the classes."""
 
     @abstractmethod
-    def each(self, step: Callable[[Place], None]) -> None:
-        """Run `step` on every class. This is the last sweep: its output may replace the input."""
+    def each(self, step: Callable[[Place], object]) -> None:
+        """Run `step` on every class. In the last sweep, its output may replace the input."""
 
     def load(self, per_sample: Pointer, row: int = 0) -> Vector:
         return self._row_of(per_sample, row).load(self.lanes, self.count)
