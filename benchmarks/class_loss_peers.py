@@ -45,19 +45,20 @@ def _divergence(kl: Any, logaddexp: Any, log_s: Any, log_t: Any, beta: float) ->
     return beta * kl(log_t, log_m) + (1 - beta) * kl(log_s, log_m)
 
 
-# About 100,000 elements, then millions, for few classes, many, and a vocabulary.
-SHAPES = (10_000, 10), (400_000, 10), (100, 1000), (4096, 1000), (2, 50_257), (256, 50_257)
-# The loss's name and options, then its peers in PyTorch and JAX.
-LOSSES = [
-    ("softmax_focal_loss", {}, torch_focal, jax_focal),
-    *(("kl_divergence", {"beta": b}, torch_divergence, jax_divergence) for b in (0.0, 1.0, 0.5)),
+def labels(random: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+    return random.integers(shape[1], size=shape[0])
+
+
+def teacher_logits(random: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+    return 3 * random.standard_normal(shape, np.float32)
+
+
+_SHAPES = (10_000, 10), (100, 1000), (4096, 1000), (256, 50_257)
+# The fields of `new_losses.Case`.
+CASES = [
+    ("softmax_focal_loss", {}, labels, torch_focal, jax_focal, _SHAPES),
+    *(
+        ("kl_divergence", {"beta": beta}, teacher_logits, torch_divergence, jax_divergence, _SHAPES)
+        for beta in (0.0, 1.0, 0.5)
+    ),
 ]
-
-
-def arrays(loss: str, shape: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
-    """Generated logits, with labels or with a teacher that partly agrees."""
-    random = np.random.default_rng(0)
-    logits = 3 * random.standard_normal(shape, np.float32)
-    if loss == "kl_divergence":
-        return logits, logits + random.standard_normal(shape, np.float32)
-    return logits, random.integers(shape[1], size=shape[0])
