@@ -2,10 +2,10 @@ import math
 
 from losskit._definition.domains import COUNTS, POSITIVE_AMOUNTS
 from losskit._definition.options import TweediePower
-from losskit._expr.extras import magnitude, stop_gradient
-from losskit._expr.graph import Expr, is_constant
+from losskit._expr.extras import exp_remainder, magnitude, stop_gradient
+from losskit._expr.graph import Expr, Operand, is_constant
 from losskit._loss import pointwise_loss
-from losskit.losses._deviance import NEAR, log_error, near_deviance
+from losskit.losses._deviance import NEAR, log_error
 from losskit.losses.poisson_loss import poisson_loss
 from losskit.ops import exp, expm1, where
 
@@ -38,13 +38,18 @@ def tweedie_loss(
     # what is left neither overflows nor cancels as p nears 1 or 2.
     error = log_error(prediction, target)
     is_over = error > 0
-    rate, other_rate = where(is_over, 2 - power, power - 1), where(is_over, power - 1, 2 - power)
+
+    def larger_first(of_mean: Operand, of_target: Operand) -> tuple[Expr, Expr]:
+        return where(is_over, of_mean, of_target), where(is_over, of_target, of_mean)
+
+    rate, other_rate = larger_first(2 - power, power - 1)
+    inverse, other_inverse = larger_first(1 / (2 - power), 1 / (power - 1))
     larger = _times_exp(where(is_over, 1.0, target), where(is_over, rate, -rate) * prediction)
     decay, other_decay = -magnitude(rate * error), -magnitude(other_rate * error)
     first, second = -expm1(decay), -exp(decay) * expm1(other_decay)
-    far = first * where(is_over, 1 / (2 - power), 1 / (power - 1))
-    far -= second * where(is_over, 1 / (power - 1), 1 / (2 - power))
-    rest = where(abs(error) < NEAR, exp(decay) * near_deviance(error, power), far)
+    is_near = abs(error) < NEAR
+    rest = where(is_near, exp(decay) * exp_remainder(-decay), first) * inverse
+    rest += where(is_near, exp(decay) * exp_remainder(other_decay), -second) * other_inverse
     # After an overflow, infinity times 0 must not reach the gradient.
     value = where(larger == math.inf, larger * stop_gradient(rest), larger * rest)
     gradient = where(is_over, larger, -larger) * (first + second)
@@ -54,7 +59,7 @@ def tweedie_loss(
 def _gamma_loss(prediction: Expr, target: Expr) -> tuple[Expr, Expr, Expr]:
     """ln(mean / target) + target / mean - 1, and its derivatives."""
     ratio, error = _times_exp(target, -prediction), log_error(prediction, target)
-    is_near, near = abs(error) < NEAR, near_deviance(error, 2.0)
+    is_near, near = abs(error) < NEAR, exp_remainder(-error)
     far = where(ratio == math.inf, ratio, ratio + (error - 1))
     return where(is_near, near, far), where(is_near, error - near, 1 - ratio), ratio
 
