@@ -1,6 +1,7 @@
 """Each loss as losskit, PyTorch and JAX compute it: value and a freshly allocated gradient."""
 
 import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -124,14 +125,20 @@ def _jax_loss(case: Case, x: Any, y: Any, weight: Any) -> Any:
 
 
 def contenders(case: Case) -> dict[str, Call]:
-    """Warmed-up calls that have been checked to agree. Peers get arrays of their own kind."""
     arrays = _arrays(case)
+    peers = (functools.partial(loss, case) for loss in (_torch_loss, _jax_loss))
+    return checked_calls(str(case), _losskit(case, *arrays), *peers, arrays)
+
+
+def checked_calls(
+    case: str, ours: Call, eager: Any, in_jax: Any, arrays: Sequence[np.ndarray]
+) -> dict[str, Call]:
+    """Warmed-up calls that have been checked to agree. Peers get arrays of their own kind."""
     tensors = [torch.from_numpy(array) for array in arrays]
     tensors[0].requires_grad_()
-    jax.config.update("jax_enable_x64", case.dtype == "float64")
+    jax.config.update("jax_enable_x64", arrays[0].dtype == "float64")
     device_arrays = [jnp.asarray(array) for array in arrays]
-    jitted = jax.jit(jax.value_and_grad(functools.partial(_jax_loss, case)))
-    eager = functools.partial(_torch_loss, case)
+    jitted = jax.jit(jax.value_and_grad(in_jax))
     torch.compiler.reset()
 
     def with_autograd(loss: Any) -> tuple[Any, Any]:
@@ -143,7 +150,7 @@ def contenders(case: Case) -> dict[str, Call]:
         return value, gradient.block_until_ready()
 
     calls: dict[str, Any] = {
-        "losskit": _losskit(case, *arrays),
+        "losskit": ours,
         "PyTorch": functools.partial(with_autograd, eager),
         "torch.compile": functools.partial(with_autograd, torch.compile(eager, dynamic=False)),
         "JAX": with_jax,
