@@ -12,6 +12,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
+import class_loss_peers
 import numpy as np
 import pointwise_loss_peers as pointwise
 from loss_peers import PEERS, checked_calls
@@ -58,6 +59,7 @@ CASES = [
     Case("poisson_loss", {}, counts, pointwise.torch_poisson, pointwise.jax_poisson),
     Case("tweedie_loss", {"power": 1.3}, counts, pointwise.torch_tweedie, pointwise.jax_tweedie),
     Case("hinge_loss", {}, yes_or_no, pointwise.torch_hinge, pointwise.jax_hinge),
+    *(Case(*fields) for fields in class_loss_peers.CASES),
 ]
 
 

@@ -154,3 +154,11 @@ def test_refusals(loss, target, options, message):
 def test_a_nan_target_spoils_its_own_sample(name):
     results = by_kernels(getattr(lk, name), np.float32([9, 9]), np.float32([1, math.nan]))
     assert_array_equal(np.isnan(results), [[False, True]] * 3)
+
+
+@pytest.mark.parametrize("loss", [lk.log_cosh, lk.poisson_loss, lk.tweedie_loss], ids=str)
+def test_inside_a_custom_loss(loss):
+    custom = lk.custom_loss(lambda prediction, target: loss.formula(prediction, target))
+    x, target = np.meshgrid([-3.0, -0.5, 0, 0.5, 3], [0.0, 1, 2])
+    expected = loss.grad_and_hessian(x, target)
+    assert_allclose(custom.grad_and_hessian(x, target), expected, rtol=1e-12)

@@ -79,6 +79,8 @@ def _tangent(one_sided: bool, node: Expr, *given: Operand) -> Operand:
             return of_base + weighted(db, weighted(node, ops.log(a)))
         case "exp" | "expm1":
             return ops.exp(a) * da
+        case "exp_remainder":
+            return ops.expm1(a) * da
         case "log":
             return da / a
         case "log1p":

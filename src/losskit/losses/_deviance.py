@@ -5,7 +5,7 @@ import math
 from losskit._expr.graph import Expr
 from losskit.ops import log, where
 
-# Within this log error a deviance's terms cancel, so it comes from `exp_remainder`.
+# Within this log error a deviance's terms cancel, so it comes from the series of e^x - 1 - x.
 NEAR = 1.0
 
 

@@ -1,7 +1,7 @@
 import math
 
 from losskit._definition.domains import COUNTS
-from losskit._expr.extras import exp_remainder, weighted
+from losskit._expr.extras import series, weighted
 from losskit._expr.graph import Expr
 from losskit._loss import pointwise_loss
 from losskit.losses._deviance import NEAR, log_error
@@ -22,7 +22,7 @@ def poisson_loss(prediction: Expr, target: Expr) -> tuple[Expr, Expr, Expr]:
         target: Counts or rates of 0 or more, in the prediction's shape.
     """
     mean, error = exp(prediction), log_error(prediction, target)
-    is_near, near = abs(error) < NEAR, exp_remainder(error)
+    is_near, near = abs(error) < NEAR, series("exp_remainder", error)
     far = where(mean == math.inf, mean, mean - weighted(target, 1 + error))
     gradient = where(is_near, target * (error + near), mean - target)
     return where(is_near, target * near, far), gradient, mean

@@ -2,7 +2,7 @@ import math
 
 from losskit._definition.domains import COUNTS, POSITIVE_AMOUNTS
 from losskit._definition.options import TweediePower
-from losskit._expr.extras import exp_remainder, magnitude, stop_gradient
+from losskit._expr.extras import magnitude, series, stop_gradient
 from losskit._expr.graph import Expr, Operand, is_constant
 from losskit._loss import pointwise_loss
 from losskit.losses._deviance import NEAR, log_error
@@ -48,8 +48,10 @@ def tweedie_loss(
     decay, other_decay = -magnitude(rate * error), -magnitude(other_rate * error)
     first, second = -expm1(decay), -exp(decay) * expm1(other_decay)
     is_near = abs(error) < NEAR
-    rest = where(is_near, exp(decay) * exp_remainder(-decay), first) * inverse
-    rest += where(is_near, exp(decay) * exp_remainder(other_decay), -second) * other_inverse
+    rest = where(is_near, exp(decay) * series("exp_remainder", -decay), first) * inverse
+    rest += (
+        where(is_near, exp(decay) * series("exp_remainder", other_decay), -second) * other_inverse
+    )
     # After an overflow, infinity times 0 must not reach the gradient.
     value = where(larger == math.inf, larger * stop_gradient(rest), larger * rest)
     gradient = where(is_over, larger, -larger) * (first + second)
@@ -59,7 +61,7 @@ def tweedie_loss(
 def _gamma_loss(prediction: Expr, target: Expr) -> tuple[Expr, Expr, Expr]:
     """ln(mean / target) + target / mean - 1, and its derivatives."""
     ratio, error = _times_exp(target, -prediction), log_error(prediction, target)
-    is_near, near = abs(error) < NEAR, exp_remainder(-error)
+    is_near, near = abs(error) < NEAR, series("exp_remainder", -error)
     far = where(ratio == math.inf, ratio, ratio + (error - 1))
     return where(is_near, near, far), where(is_near, error - near, 1 - ratio), ratio
 
