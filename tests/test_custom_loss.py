@@ -126,7 +126,8 @@ def test_python_may_look_at_an_option():
 )
 def test_a_look_at_an_option_never_goes_unnoticed(scale):
     loss = lk.custom_loss(lambda x, t, *, order=0: scale(order) * (x - t) ** 2)
-    assert loss(X, T, order=3) == 2
+    orders = [*range(6, 10, 2), 3]
+    assert [loss(X, T, order=order) for order in orders] == [*map(scale, orders)]
 
 
 def test_a_new_value_of_an_option_needs_no_new_kernel():

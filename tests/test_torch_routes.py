@@ -285,10 +285,14 @@ def test_a_backward_pass_keeps_to_the_formula_of_its_forward_pass(monkeypatch):
 def test_a_compiled_program_follows_an_edit(monkeypatch):
     torch.compiler.reset()
     step = torch.compile(scaled.value_and_grad, fullgraph=True, backend="aot_eager")
+    transformed = torch.compile(
+        func.grad(lambda x: scaled(x, 0 * x)), fullgraph=True, backend="aot_eager"
+    )
     for scale in (1.0, 2.0, 4.0):
         monkeypatch.setitem(globals(), "SCALE", scale)
         value, gradient = step(torch.zeros(1), torch.zeros(1))
         assert [value.item(), gradient.item()] == pytest.approx([scale * math.log(2), scale / 2])
+        assert transformed(torch.zeros(1)) == scale / 2
 
 
 def test_a_compiled_program_takes_new_values_of_an_option():

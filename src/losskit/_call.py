@@ -27,6 +27,8 @@ class Call(NamedTuple):
     reduction: str = "mean"
     axis: int = -1
     ignore_index: int | None = None
+    # While `torch.compile` traces, a custom loss's snapshot is known only by this.
+    snapshot_key: str = ""
 
     @property
     def parameter(self) -> Keyword:
@@ -41,6 +43,10 @@ class Call(NamedTuple):
 
     def option(self, name: str) -> Option:
         return self.options[[keyword.name for keyword in self.definition.options].index(name)]
+
+    def with_option(self, name: str, value: Option) -> "Call":
+        given = zip(self.definition.options, self.options, strict=True)
+        return self._replace(options=tuple(value if k.name == name else o for k, o in given))
 
     def bind(self, wanted: Wanted = "loss", rows: Rows | None = None) -> Bound[Any]:
         return self.definition.bind(self.options, wanted, rows)

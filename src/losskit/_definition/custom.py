@@ -2,7 +2,6 @@
 
 import inspect
 import math
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -14,12 +13,11 @@ from losskit._definition.options import ARRAY, COMMON, Options
 from losskit._definition.pointwise import PointwiseLoss
 from losskit._expr.graph import Expr, Operand, as_number, evaluate, rebuilt, walk
 from losskit._expr.program import Bound, Program, digest_of, option
+from losskit._expr.witness import Witness
 
 _EMPTY = inspect.Parameter.empty
 # These can make NaN out of numbers, and still have a finite derivative there.
 _PARTIAL_FUNCTIONS = {"log", "log1p", "sqrt", "pow"}
-# A graph that has held for this many values of its options is trusted with any others.
-_MOST_TRIALS = 64
 _FLOAT32 = np.finfo(np.float32)
 
 
@@ -36,8 +34,7 @@ class CustomLoss(PointwiseLoss):
         # A default may need a check too, or be an array.
         self._given_defaults = {k.name: k.default for k in self.options if k.default is not _EMPTY}
         self._snapshots: dict[Operand, Definition] = {}
-        self._is_general: dict[tuple[Operand, Options], bool] = {}
-        self._trials: Counter[Operand] = Counter()
+        self._is_general: dict[tuple[object, ...], bool] = {}
 
     def checked(self, given: Mapping[str, Any]) -> Arguments:
         for name in self._required:
@@ -70,16 +67,24 @@ class CustomLoss(PointwiseLoss):
         return self._run(traced | numbers)
 
     def _holds(self, general: Operand, options: Options, given: dict[str, Any]) -> bool:
-        """Python can look at an option without an error, as in `order in {2, 4}`."""
-        if (verdict := self._is_general.get((general, options))) is not None:
-            return verdict
-        if self._trials[general] >= _MOST_TRIALS:
+        """Python can look at an option with no error, as in `isinstance` or `order in {2, 4}`."""
+        if (key := (general, *map(type, options))) not in self._is_general:
+            known = {option(n): float(o) for n, o in given.items() if type(o) in (int, float)}
+            is_same = evaluate([general], rebuilt, known)[0] is self._run(given)
+            self._is_general[key] = is_same and not self._hashes_an_option(options)
+        return self._is_general[key]
+
+    def _hashes_an_option(self, options: Options) -> bool:
+        witness, traced = Witness(), self._traced_options(options)
+        try:
+            self.formula(
+                witness,
+                witness,
+                **{n: witness if isinstance(o, Expr) else o for n, o in traced.items()},
+            )
+        except TypeError:
             return True
-        known = {option(n): float(o) for n, o in given.items() if type(o) in (int, float)}
-        verdict = evaluate([general], rebuilt, known)[0] is self._run(given)
-        self._is_general[general, options] = verdict
-        self._trials[general] += 1 if verdict else -_MOST_TRIALS
-        return verdict
+        return False
 
     def _run(self, options: dict[str, Any]) -> Operand:
         result = self.formula(*self._inputs, **options)

@@ -86,7 +86,7 @@ IgnoreIndex: TypeAlias = Annotated[int | None, Rule(_checks.whole_number)]
 
 def _is_array(value: object) -> bool:
     """A framework's single number counts as one, since it may have a derivative."""
-    if value is None or isinstance(value, float | int | str):
+    if value is None or isinstance(value, float | int | str) or callable(value):
         return False
     return (
         value.ndim > 0

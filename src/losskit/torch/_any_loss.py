@@ -17,7 +17,7 @@ from losskit.torch import _context, _fallback, _routes, _rules
 from losskit.torch._activations import activation as activation
 from losskit.torch._cpu.arrays import are_like_arrays, as_numpy, evaluate_as_numpy
 from losskit.torch._functional import as_normalizer
-from losskit.torch._guards import guarded_snapshot
+from losskit.torch._guards import with_snapshot
 from losskit.torch._namespace import TORCH
 from losskit.torch._tensors import Tensors, wide_dtype
 
@@ -38,7 +38,7 @@ def evaluate(
     _rules.refuse_complex(prediction=prediction, target=target)
     check = loss.checked if torch.compiler.is_compiling() else loss.checked_once
     options, parameter, axis, ignore_index = check(keywords)
-    call = Call(guarded_snapshot(loss, options), options, reduction, axis, ignore_index)
+    call = with_snapshot(Call(loss, options, reduction, axis, ignore_index))
     target = _as_tensor("target", target, prediction)
     if weight is not None:
         weight = _checked_array("weight", _as_tensor("weight", weight, prediction))

@@ -25,7 +25,8 @@ def flat(call: Call) -> tuple[Any, ...]:
     """Floats are kept apart, since a compiler may know them only as symbols. `...` marks them."""
     options = "".join(["...," if isinstance(o, float) else f"{o!r}," for o in call.options])
     numbers = [option for option in call.options if isinstance(option, float)]
-    return call.definition.key, options, numbers, call.reduction, call.axis, call.ignore_index
+    key = call.snapshot_key or call.definition.key
+    return key, options, numbers, call.reduction, call.axis, call.ignore_index
 
 
 def unflat(key: str, options: str, numbers: Sequence[float], *rest: Any) -> Call:

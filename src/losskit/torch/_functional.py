@@ -68,8 +68,8 @@ def class_call(
         type(smoothing) is type(z_loss) is float and smoothing == z_loss == 0 and softcap is None
     ):
         options = options_of(loss, label_smoothing=smoothing, z_loss=z_loss, softcap=softcap)
-    options = options if class_weight is None else (ARRAY, *options[1:])
-    return Call(loss, options, reduction, axis, ignore_index)
+    call = Call(loss, options, reduction, axis, ignore_index)
+    return call if class_weight is None else call.with_option("class_weight", ARRAY)
 
 
 def cross_entropy(
@@ -125,10 +125,9 @@ def binary_cross_entropy_with_logits(
     pos_weight: Tensor | None = None,
 ) -> Tensor:
     """Binary cross-entropy of sigmoid(input). `pos_weight` multiplies the cost of a missed yes."""
-    options = None if pos_weight is None else ARRAY, 0.0
-    call = Call(
-        _definitions.BCE_WITH_LOGITS, options, reduction_of(size_average, reduce, reduction)
-    )
+    loss = _definitions.BCE_WITH_LOGITS
+    call = Call(loss, loss.defaults.options, reduction_of(size_average, reduce, reduction))
+    call = call if pos_weight is None else call.with_option("pos_weight", ARRAY)
     return evaluate(call, (input, target, weight, pos_weight, None))
 
 

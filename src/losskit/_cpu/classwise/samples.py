@@ -40,7 +40,11 @@ class Samples:
 
     def gradient_factor(self) -> Vector:
         scale = self._tile.job.gradient_scale
-        return self._tile.constant(0).like(scale if self._weight is None else self._weight * scale)
+        factor = self._tile.constant(0).like(
+            scale if self._weight is None else self._weight * scale
+        )
+        # Under JAX nothing can raise, so a refused sample's gradient has to show it.
+        return select(self._refused, math.nan, factor)
 
     def write_gradient(self, place: Place, derivative: Vector, factor: Vector) -> None:
         gradient = derivative * place.own(factor)

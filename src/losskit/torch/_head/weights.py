@@ -26,7 +26,7 @@ def counted(labels: Tensor, sample_weight: Any, ignore_index: int) -> Tensor:
 
 def weighing(loss: Call, class_weight: Tensor | None) -> Call:
     """The same cross-entropy, with or without class weights."""
-    return loss._replace(options=(None if class_weight is None else ARRAY, *loss.options[1:]))
+    return loss.with_option("class_weight", None if class_weight is None else ARRAY)
 
 
 def balanced(
