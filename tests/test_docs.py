@@ -69,3 +69,12 @@ def test_commands_in_pages(tmp_path, monkeypatch):
     assert len(commands) > 5
     for command in commands:
         run(*command.split())
+
+
+def test_examples_in_the_drop_ins_docstrings():
+    torch = pytest.importorskip("torch")
+    from losskit.torch import _functional
+
+    for name, function in vars(_functional).items():
+        if getattr(function, "__module__", "") == _functional.__name__ and name[0] != "_":
+            check_examples(function.__doc__, name, {name: function, "tensor": torch.tensor})

@@ -15,8 +15,8 @@ from losskit._numpy.weights import checked_parameter, checked_weights
 from losskit._types import Form
 from losskit.torch import _context, _fallback, _routes, _rules
 from losskit.torch._activations import activation as activation
+from losskit.torch._arguments import as_normalizer
 from losskit.torch._cpu.arrays import are_like_arrays, as_numpy, evaluate_as_numpy
-from losskit.torch._functional import as_normalizer
 from losskit.torch._guards import with_snapshot
 from losskit.torch._namespace import TORCH
 from losskit.torch._tensors import Tensors, wide_dtype

@@ -1,6 +1,5 @@
 """The public functions. Each has the signature of PyTorch's, or of torchvision's."""
 
-import operator
 import sys
 import warnings
 from typing import Any
@@ -10,66 +9,14 @@ from torch import Tensor
 
 from losskit import _checks
 from losskit._call import Call
-from losskit._definition.base import Definition
-from losskit._definition.options import ARRAY, Options
+from losskit._definition.options import ARRAY
 from losskit.torch import _definitions, _rules
+from losskit.torch._arguments import as_normalizer, class_call, options_of, reduction_of
 from losskit.torch._routes import evaluate
-
-
-def reduction_of(size_average: bool | None, reduce: bool | None, reduction: str) -> str:
-    """Translate the spellings that PyTorch has deprecated, and warn as it does."""
-    if size_average is None and reduce is None:
-        if reduction != "elementwise_mean":
-            return reduction
-        deprecated, reduction = "reduction='elementwise_mean' is", "mean"
-    else:
-        deprecated = "size_average and reduce are"
-        reduction = "mean" if size_average is None or size_average else "sum"
-        reduction = reduction if reduce is None or reduce else "none"
-    if not torch.compiler.is_compiling():
-        warnings.warn(f"{deprecated} deprecated: use reduction='{reduction}'", stacklevel=3)
-    return reduction
 
 
 def _is_vector(given: Any) -> bool:
     return isinstance(given, Tensor) and given.ndim == 1
-
-
-def as_normalizer(given: Any) -> Tensor | None:
-    if given is None or isinstance(given, Tensor):
-        return given
-    if torch.compiler.is_compiling():
-        # This form does not compile anew for every value.
-        return torch.ones((), dtype=torch.float64, device="cpu") * given
-    with _rules.raising():
-        given = _checks.number("normalizer", given)
-    return torch.scalar_tensor(given, dtype=torch.float64, device="cpu")
-
-
-def options_of(loss: Definition, **given: Any) -> Options:
-    try:
-        return (loss.checked if torch.compiler.is_compiling() else loss.checked_once)(given).options
-    except ValueError as error:
-        raise _rules.InputError(*error.args) from None
-
-
-def class_call(
-    reduction: str,
-    ignore_index: int,
-    class_weight: Tensor | None,
-    smoothing: float,
-    z_loss: float,
-    softcap: float | None,
-    axis: int = 1,
-) -> Call:
-    loss, ignore_index = _definitions.CROSS_ENTROPY, operator.index(ignore_index)
-    options = loss.defaults.options
-    if not (
-        type(smoothing) is type(z_loss) is float and smoothing == z_loss == 0 and softcap is None
-    ):
-        options = options_of(loss, label_smoothing=smoothing, z_loss=z_loss, softcap=softcap)
-    call = Call(loss, options, reduction, axis, ignore_index)
-    return call if class_weight is None else call.with_option("class_weight", ARRAY)
 
 
 def cross_entropy(
@@ -87,11 +34,23 @@ def cross_entropy(
     sample_weight: Tensor | None = None,
     normalizer: float | Tensor | None = None,
 ) -> Tensor:
-    """Cross-entropy of softmax(input) along axis 1, as `torch.nn.functional.cross_entropy`.
+    """Cross-entropy of logits, -sum(target * ln(softmax(input))) along axis 1.
 
-    `z_loss` adds that multiple of logsumexp^2. `softcap` first turns each logit into
-    cap * tanh(logit / cap). `sample_weight` multiplies each sample's loss and its part in a mean's
-    divisor, and 0 skips it. `normalizer` replaces that divisor.
+    >>> cross_entropy(tensor([[20.0, 0.0]]), tensor([0]))
+    tensor(2.0612e-09)
+
+    Args:
+        input: Logits, of shape (samples, classes, ...) or (classes,).
+        target: Class indices, or probabilities in the input's shape.
+        weight: One weight for each class.
+        size_average, reduce: Deprecated forms of `reduction`.
+        ignore_index: Samples with this class index are skipped.
+        reduction: "mean", "sum" or "none".
+        label_smoothing: Spreads this fraction of each target evenly over the classes.
+        z_loss: Adds this multiple of logsumexp(input)^2.
+        softcap: First turns each logit into softcap * tanh(logit / softcap).
+        sample_weight: Multiplies each sample's loss, and its part in a mean's divisor. 0 skips it.
+        normalizer: Replaces a mean's divisor.
     """
     reduction = reduction_of(size_average, reduce, reduction)
     axis = 0 if _is_vector(input) else 1
@@ -110,7 +69,18 @@ def binary_cross_entropy(
     reduce: bool | None = None,
     reduction: str = "mean",
 ) -> Tensor:
-    """Binary cross-entropy of probabilities. As in PyTorch, each logarithm is at least -100."""
+    """-target ln(input) - (1 - target) ln(1 - input), with each logarithm at least -100.
+
+    >>> binary_cross_entropy(tensor([0.5]), tensor([1.0]))
+    tensor(0.6931)
+
+    Args:
+        input: The probability of yes.
+        target: 1 for yes, 0 for no, or a probability, in the input's shape.
+        weight: Multiplies each loss, and leaves a mean's divisor alone.
+        size_average, reduce: Deprecated forms of `reduction`.
+        reduction: "mean", "sum" or "none".
+    """
     call = Call(_definitions.BCE, (), reduction_of(size_average, reduce, reduction))
     return evaluate(call, (input, target, weight, None, None))
 
@@ -124,7 +94,19 @@ def binary_cross_entropy_with_logits(
     reduction: str = "mean",
     pos_weight: Tensor | None = None,
 ) -> Tensor:
-    """Binary cross-entropy of sigmoid(input). `pos_weight` multiplies the cost of a missed yes."""
+    """-target ln(p) - (1 - target) ln(1 - p), of p = sigmoid(input).
+
+    >>> binary_cross_entropy_with_logits(tensor([20.0]), tensor([1.0]))
+    tensor(2.0612e-09)
+
+    Args:
+        input: Logits.
+        target: 1 for yes, 0 for no, or a probability, in the input's shape.
+        weight: Multiplies each loss, and leaves a mean's divisor alone.
+        size_average, reduce: Deprecated forms of `reduction`.
+        reduction: "mean", "sum" or "none".
+        pos_weight: Multiplies the cost of a missed yes.
+    """
     loss = _definitions.BCE_WITH_LOGITS
     call = Call(loss, loss.defaults.options, reduction_of(size_average, reduce, reduction))
     call = call if pos_weight is None else call.with_option("pos_weight", ARRAY)
@@ -136,7 +118,15 @@ def sigmoid_focal_loss(
 ) -> Tensor:
     """Binary cross-entropy of logits, times (probability of a miss)^gamma, as in torchvision.
 
-    `alpha` weighs yes by alpha and no by 1 - alpha. -1 weighs both alike.
+    >>> sigmoid_focal_loss(tensor([0.0]), tensor([1.0]))
+    tensor([0.0433])
+
+    Args:
+        inputs: Logits.
+        targets: 1 for yes, 0 for no, or a probability, in the input's shape.
+        alpha: Weighs yes by alpha and no by 1 - alpha. -1 weighs both alike.
+        gamma: How quickly easy samples fade.
+        reduction: "mean", "sum" or "none".
     """
     balance = None if _checks.real("alpha", alpha) == -1 else alpha
     call = Call(
@@ -160,7 +150,18 @@ def mse_loss(
     reduction: str = "mean",
     weight: Tensor | None = None,
 ) -> Tensor:
-    """The squared error. A weighted mean divides by the total weight."""
+    """The squared error, (input - target)^2.
+
+    >>> mse_loss(tensor([1.0, 4.0]), tensor([1.0, 2.0]))
+    tensor(2.)
+
+    Args:
+        input: Numbers.
+        target: In the input's shape.
+        size_average, reduce: Deprecated forms of `reduction`.
+        reduction: "mean", "sum" or "none".
+        weight: Multiplies each loss. A mean divides by the total weight.
+    """
     call = Call(_definitions.MSE, (), reduction_of(size_average, reduce, reduction))
     return _regression(call, input, target, weight)
 
@@ -173,7 +174,18 @@ def l1_loss(
     reduction: str = "mean",
     weight: Tensor | None = None,
 ) -> Tensor:
-    """The absolute error. A weighted mean divides by the total weight."""
+    """The absolute error, |input - target|.
+
+    >>> l1_loss(tensor([1.0, 4.0]), tensor([1.0, 2.0]))
+    tensor(1.)
+
+    Args:
+        input: Numbers.
+        target: In the input's shape.
+        size_average, reduce: Deprecated forms of `reduction`.
+        reduction: "mean", "sum" or "none".
+        weight: Multiplies each loss. A mean divides by the total weight.
+    """
     if isinstance(input, Tensor) and input.is_complex() and input.shape == target.shape:
         input = (input - target).abs()
         target = torch.zeros_like(input)
@@ -188,9 +200,17 @@ def huber_loss(
     delta: float = 1.0,
     weight: Tensor | None = None,
 ) -> Tensor:
-    """Half the squared error within `delta` of the target, and a straight line beyond.
+    """error^2 / 2 within `delta` of the target, and delta (|error| - delta / 2) beyond.
 
-    As in PyTorch, a weighted mean divides by the number of elements.
+    >>> huber_loss(tensor([10.0]), tensor([0.0]))
+    tensor(9.5000)
+
+    Args:
+        input: Numbers.
+        target: In the input's shape.
+        reduction: "mean", "sum" or "none".
+        delta: The error at which the parabola turns into a straight line.
+        weight: Multiplies each loss, and leaves a mean's divisor alone.
     """
     # PyTorch takes an infinite `delta`.
     delta = min(_checks.real("delta", delta), sys.float_info.max)
@@ -207,7 +227,18 @@ def smooth_l1_loss(
     reduction: str = "mean",
     beta: float = 1.0,
 ) -> Tensor:
-    """error^2 / (2 beta) within `beta` of the target, and |error| - beta / 2 beyond."""
+    """error^2 / (2 beta) within `beta` of the target, and |error| - beta / 2 beyond.
+
+    >>> smooth_l1_loss(tensor([10.0]), tensor([0.0]), beta=2.0)
+    tensor(9.)
+
+    Args:
+        input: Numbers.
+        target: In the input's shape.
+        size_average, reduce: Deprecated forms of `reduction`.
+        reduction: "mean", "sum" or "none".
+        beta: The error at which the parabola turns into a straight line.
+    """
     reduction = reduction_of(size_average, reduce, reduction)
     # PyTorch takes an infinite `beta`.
     beta = min(_checks.real("beta", beta), sys.float_info.max)
@@ -227,9 +258,19 @@ def poisson_nll_loss(
     reduce: bool | None = None,
     reduction: str = "mean",
 ) -> Tensor:
-    """mean - target ln(mean), where the input is ln(mean), or without `log_input` the mean.
+    """The Poisson negative log-likelihood, mean - target ln(mean).
 
-    `eps` is then added inside the logarithm. `full` adds Stirling's approximation of ln(target!).
+    >>> poisson_nll_loss(tensor([0.0]), tensor([3.0]))
+    tensor(1.)
+
+    Args:
+        input: ln(mean), or without `log_input` the mean.
+        target: Counts, which broadcast to the input's shape.
+        log_input: Whether the input is a logarithm.
+        full: Adds Stirling's approximation of ln(target!).
+        size_average, reduce: Deprecated forms of `reduction`.
+        eps: Without `log_input`, this is added inside the logarithm.
+        reduction: "mean", "sum" or "none".
     """
     options = options_of(_definitions.POISSON_NLL, log_input=log_input, full=full, eps=eps)
     call = Call(_definitions.POISSON_NLL, options, reduction_of(size_average, reduce, reduction))
@@ -244,10 +285,20 @@ def kl_div(
     reduction: str = "mean",
     log_target: bool = False,
 ) -> Tensor:
-    """target (ln(target) - input), for an input of log-probabilities.
+    """target (ln(target) - input), the terms of a KL divergence.
 
-    `reduction="batchmean"` gives the mean KL divergence of the rows. If you have logits,
-    `losskit.kl_divergence` keeps the digits that log-probabilities of close distributions lose.
+    If you have logits, `losskit.kl_divergence` keeps the digits that log-probabilities of close
+    distributions lose.
+
+    >>> kl_div(tensor([[0.5, 0.5]]).log(), tensor([[1.0, 0.0]]), reduction="batchmean")
+    tensor(0.6931)
+
+    Args:
+        input: Log-probabilities.
+        target: Probabilities, which broadcast to the input's shape.
+        size_average, reduce: Deprecated forms of `reduction`.
+        reduction: "batchmean" for the mean divergence of the rows, or "mean", "sum" or "none".
+        log_target: Whether the target holds logarithms too.
     """
     if reduction == "mean" and size_average is reduce is None and not torch.compiler.is_compiling():
         warnings.warn(
@@ -272,7 +323,17 @@ def soft_margin_loss(
     reduce: bool | None = None,
     reduction: str = "mean",
 ) -> Tensor:
-    """The logistic loss, ln(1 + e^(-target input)), for targets of 1 and -1."""
+    """The logistic loss, ln(1 + e^(-target input)).
+
+    >>> soft_margin_loss(tensor([20.0]), tensor([1.0]))
+    tensor(2.0612e-09)
+
+    Args:
+        input: Scores.
+        target: 1 or -1, which broadcast to the input's shape.
+        size_average, reduce: Deprecated forms of `reduction`.
+        reduction: "mean", "sum" or "none".
+    """
     call = Call(_definitions.SOFT_MARGIN, (), reduction_of(size_average, reduce, reduction))
     return evaluate(call, (input, _expanded(target, input), None, None, None))
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, distributed
 
 from losskit._arrays import mean
-from losskit.torch import _context, _functional, _rules
+from losskit.torch import _context, _rules
 from losskit.torch._flat import flat
 from losskit.torch._head import autograd, passes, rows, sharding
 from losskit.torch._head.arguments import checked_head, flattened, ignored_label, shifted
@@ -47,11 +47,11 @@ def linear_cross_entropy(
     target along the last axis. `working_memory` bounds the bytes that the chunks take. Of PyTorch's
     `options`, only `batch_chunk_size` has an effect.
     """
-    reduction = _functional.reduction_of(None, None, reduction)
-    loss = _functional.class_call(
+    reduction = _arguments.reduction_of(None, None, reduction)
+    loss = _arguments.class_call(
         reduction, ignored_label(ignore_index), weight, label_smoothing, z_loss, softcap
     )
-    layer, normalizer = (input, linear_weight, linear_bias), _functional.as_normalizer(normalizer)
+    layer, normalizer = (input, linear_weight, linear_bias), _arguments.as_normalizer(normalizer)
     head = checked_head(layer, target, logit_scale, working_memory, options)
     if linear_weight.ndim > 2 or target.is_floating_point():
         return _without_chunks(
@@ -90,7 +90,7 @@ def linear_token_stats(
 
     The arguments are those of `linear_cross_entropy`. An ignored token gets 0, 0 and -1.
     """
-    loss = _functional.class_call("none", ignored_label(ignore_index), None, 0.0, 0.0, softcap)
+    loss = _arguments.class_call("none", ignored_label(ignore_index), None, 0.0, 0.0, softcap)
     layer = input, linear_weight, linear_bias
     head = checked_head(layer, target, logit_scale, working_memory, None)
     with torch.no_grad():
@@ -123,7 +123,7 @@ def global_normalizer(
     has to call it, even one with no tokens.
     """
     ignored = ignored_label(ignore_index)
-    loss = _functional.class_call("mean", ignored, weight, 0.0, 0.0, None)
+    loss = _arguments.class_call("mean", ignored, weight, 0.0, 0.0, None)
     with _rules.raising():
         _rules.check_tensors(["target"], [target], optional=())
         labels, sample_weight = shifted(target, shift, ignored, sample_weight)
