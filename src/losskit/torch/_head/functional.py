@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, distributed
 
 from losskit._arrays import mean
-from losskit.torch import _context, _rules
+from losskit.torch import _arguments, _context, _rules
 from losskit.torch._flat import flat
 from losskit.torch._head import autograd, passes, rows, sharding
 from losskit.torch._head.arguments import checked_head, flattened, ignored_label, shifted
