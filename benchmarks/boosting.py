@@ -65,8 +65,10 @@ def xgboost_rounds(data: Any, case: Case, starts: np.ndarray) -> tuple[Round, Ro
     )
 
 
-def lightgbm_rounds(data: Any, case: Case, starts: np.ndarray) -> tuple[Round, Round]:
-    data.set_label(case.labels.astype(np.float32)).set_init_score(starts)
+def lightgbm_rounds(inputs: Any, case: Case, starts: np.ndarray) -> tuple[Round, Round]:
+    data = lightgbm.Dataset(
+        inputs, case.labels.astype(np.float32), init_score=starts, params={"verbose": -1}
+    )
     # Left to itself, it chooses a layout by a timing of its own, which can differ for the two.
     common = {"num_class": case.outputs, "alpha": 0.9, "verbose": -1, "force_row_wise": True}
     ours, theirs = (
@@ -96,10 +98,9 @@ def main() -> None:
     wanted = re.compile("".join(word for word in sys.argv[1:] if word != "--write"))
     random = np.random.default_rng(0)
     inputs = random.standard_normal((ROWS, COLUMNS), np.float32)
-    binned = lightgbm.Dataset(inputs, np.zeros(ROWS), params={"verbose": -1}).construct()
     libraries = [
         ("XGBoost", xgboost_rounds, xgboost.QuantileDMatrix(inputs)),
-        ("LightGBM", lightgbm_rounds, binned),
+        ("LightGBM", lightgbm_rounds, inputs),
     ]
     rows = []
     for case in cases(inputs, random):

@@ -234,7 +234,7 @@ class BoostingClassifier(ClassifierMixin, _Boosting):  # type: ignore[misc]
         margins = self._margins(X)
         return self.classes_[margins.argmax(1) if margins.ndim == 2 else (margins > 0).astype(int)]
 
-    @available_if(lambda self: not self._gives_scores())  # type: ignore[untyped-decorator]
+    @available_if(lambda self: not self._gives_scores())
     def predict_proba(self, X: Any) -> Array:
         margins = self._margins(X)
         if margins.ndim == 1:

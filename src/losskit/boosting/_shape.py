@@ -53,7 +53,8 @@ def _link_of(loss: MarginLoss) -> Link | None:
 
 
 def _derivatives(loss: MarginLoss, margins: Array, targets: Array) -> tuple[Array, Array]:
-    return loss.derivatives(Batch(*np.broadcast_arrays(margins, targets), None))
+    margins, targets = np.broadcast_arrays(margins, targets)
+    return loss.derivatives(Batch(margins, targets, None))
 
 
 def _is_lowest_at(loss: MarginLoss, margins: Array) -> bool:
