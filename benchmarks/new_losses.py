@@ -8,6 +8,7 @@ python benchmarks/new_losses.py [--write | REGEX]
 import re
 import statistics
 import sys
+import timeit
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -69,7 +70,10 @@ def race(name: str, case: Case, shape: Shape) -> dict[str, float]:
     ours = partial(getattr(lk, case.loss).value_and_grad, *arrays, **case.options)
     peers = (partial(loss, **case.options) for loss in (case.in_torch, case.in_jax))
     calls = checked_calls(name, ours, *peers, arrays)
-    return median_seconds({who: calls[who] for who in ("losskit", *PEERS)})
+    # A peer that takes twice as long as another cannot win, and would take most of the time.
+    trials = {peer: min(timeit.repeat(calls[peer], number=1, repeat=3)) for peer in PEERS}
+    close = [peer for peer in PEERS if trials[peer] < 2 * min(trials.values())]
+    return median_seconds({who: calls[who] for who in ("losskit", *close)})
 
 
 def main() -> None:
@@ -81,14 +85,17 @@ def main() -> None:
             name = f"`{case.loss}` {' x '.join(f'{length:,}' for length in shape)}{options}"
             if wanted.search(name):
                 times = race(name, case, shape)
-                speedups.append(min(times[peer] for peer in PEERS) / times["losskit"])
-                rows.append([name, *map(duration, times.values()), f"**{speedups[-1]:.1f}x**"])
+                ours, peer = times.pop("losskit"), min(times, key=times.__getitem__)
+                speedups.append(times[peer] / ours)
+                columns = duration(ours), peer, duration(times[peer]), f"**{speedups[-1]:.1f}x**"
+                rows.append([name, *columns])
                 print(*rows[-1], sep=" | ", flush=True)
     mean = f"**{statistics.geometric_mean(speedups):.1f}x**"
     print("Geometric mean", mean)
     if not wanted.pattern:
-        rows.append(["Geometric mean", "", "", "", "", mean])
-        fill("benchmarks.md", {"new-losses": table(["Work", "losskit", *PEERS, "Speed-up"], rows)})
+        rows.append(["Geometric mean", "", "", "", mean])
+        header = ["Work", "losskit", "Fastest peer", "Its time", "Speed-up"]
+        fill("benchmarks.md", {"new-losses": table(header, rows)})
 
 
 if __name__ == "__main__":
