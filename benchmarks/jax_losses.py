@@ -32,7 +32,9 @@ def padded(x: jax.Array, labels: jax.Array) -> jax.Array:
 
 
 def divergence(x: jax.Array, teacher: jax.Array) -> jax.Array:
-    return optax.kl_divergence_with_log_targets(*map(jax.nn.log_softmax, (x, teacher))).mean()
+    return optax.losses.kl_divergence_with_log_targets(
+        *map(jax.nn.log_softmax, (x, teacher))
+    ).mean()
 
 
 class Race(NamedTuple):
@@ -44,7 +46,7 @@ class Race(NamedTuple):
     shapes: list[tuple[int, ...]]
 
 
-SIZES = [(32,), (500,), (10**4,), (10**6,), (16 * 10**6,)]
+SIZES = [(8,), (500,), (10**4,), (10**6,), (16 * 10**6,)]
 SHAPES = [(32, 10), (256, 100), (10**5, 10), (4096, 1000), (256, 50_257)]
 LABELLED = mean_of(optax.softmax_cross_entropy_with_integer_labels)
 RACES = [
@@ -64,7 +66,9 @@ RACES = [
         "binary",
         SIZES[::3],
     ),
-    Race("`cross_entropy`", lk.cross_entropy, LABELLED, "labels", [(4, 10), *SHAPES]),
+    Race("`log_cosh`", lk.log_cosh, mean_of(optax.log_cosh), "numbers", SIZES[::3]),
+    Race("`kl_divergence`", lk.kl_divergence, divergence, "numbers", SHAPES[::3]),
+    Race("`cross_entropy`", lk.cross_entropy, LABELLED, "labels", [(4, 3), *SHAPES]),
     Race(
         "`cross_entropy`, soft targets",
         lk.cross_entropy,

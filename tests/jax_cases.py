@@ -4,7 +4,6 @@ Compiling takes nearly all of their time. So by default XLA skips its machine-co
 and the longest sweeps leave out some types. `LOSSKIT_TEST_ALL=1` runs everything as users do.
 """
 
-import math
 import os
 
 import jax
@@ -19,7 +18,7 @@ _QUICK = {"xla_backend_optimization_level": 0, "xla_cpu_use_fusion_emitters": Fa
 @pytest.fixture
 def in_operators(monkeypatch):
     """As on a GPU, whatever the size."""
-    monkeypatch.setattr(kernels, "_FEWEST_OPERATIONS", math.inf)
+    monkeypatch.setattr(kernels, "serve", lambda *_: False)
 
 
 @pytest.fixture(autouse=True)

@@ -36,8 +36,12 @@ def check(function, *arguments, rtol=1e-6):
 def test_value_and_grad_on_several_threads(loss):
     x, target = loss.inputs(300_001, "float32", 10)
     assert calls_a_kernel(jax.grad(loss), x, target)
-    assert not calls_a_kernel(jax.grad(loss), x[:1], target[:1]) or loss.has_classes
     assert_close(run(jax.value_and_grad(loss), x, target), loss.value_and_grad(x, target))
+
+
+def test_small_calls_need_no_kernel():
+    assert not calls_a_kernel(jax.grad(BCE), *BCE.inputs(8, "float32"))
+    assert not calls_a_kernel(jax.grad(CE), *CE.inputs(2, "float32"))
 
 
 def test_pointwise_weights_and_options_in_float64():

@@ -72,7 +72,9 @@ def total_count(
 def inverse(ns: Namespace, divisor: Values) -> tuple[Values, Values]:
     """1 / divisor, and whether the mean is over nothing. That one is NaN, with a gradient of 0."""
     is_empty = divisor == 0
-    return ns.xp.where(is_empty, 0.0, 1 / ns.xp.where(is_empty, 1.0, divisor)), is_empty
+    scale = 1 / ns.xp.where(is_empty, 1.0, divisor)
+    # A divisor too large for its type would otherwise give a mean of 0.
+    return ns.xp.where(is_empty, 0.0, ns.xp.where(scale == 0, math.nan, scale)), is_empty
 
 
 def unless_empty(ns: Namespace, mean: Values, is_empty: Values) -> Values:

@@ -5,6 +5,7 @@ compile nothing for a new shape. Everything else is traced.
 """
 
 from collections.abc import Mapping
+from types import ModuleType
 from typing import Any
 
 import jax
@@ -14,8 +15,7 @@ from jax import Array
 from jax.core import Tracer
 
 from losskit._definition.base import Definition
-from losskit._jax import traced
-from losskit._jax.namespace import available, loss_dtype
+from losskit._jax.dtypes import available, loss_dtype
 from losskit._numpy import activations, classwise, pointwise
 from losskit._numpy.arrays import as_array
 from losskit._types import Form
@@ -49,7 +49,7 @@ def evaluate(
         found, like = in_numpy(), as_array("prediction", prediction)
         results = [_beside(arrays, each, like) for each in ([found] if form == "value" else found)]
     else:
-        results = list(traced.evaluate(loss, form, *arguments, keywords))
+        results = list(_traced().evaluate(loss, form, *arguments, keywords))
         if is_readable and not isinstance(results[0], Tracer) and jnp.isnan(results[0]).any():
             # This raises if a bad value is the cause.
             in_numpy()
@@ -58,14 +58,21 @@ def evaluate(
 
 def activation(name: str, logits: Array, axis: int = -1) -> Array:
     if not (_is_on_host(logits) and len(logits.devices()) == 1):
-        return traced.activation(name, logits, axis)
+        return _traced().activation(name, logits, axis)
     array = as_array("logits", logits)
     result = getattr(activations, name)(array, *([] if name == "sigmoid" else [axis]))
     return _beside([logits], result, array)
 
 
+def _traced() -> ModuleType:
+    """It needs a recent JAX, which arrays on the host do not."""
+    from losskit._jax import traced
+
+    return traced
+
+
 def _as_number_if_known(option: Any) -> Any:
-    is_known = isinstance(option, Array) and not isinstance(option, Tracer)
+    is_known = isinstance(option, Array) and _is_on_host(option)
     return option.item() if is_known and not option.ndim else option
 
 

@@ -26,6 +26,10 @@ from losskit._types import Precision
 # XLA runs a program of under 1,000 operations at once, and hands a larger one to another thread,
 # which takes longer than a small loss. It counts a kernel as nothing.
 _FEWEST_OPERATIONS = 800
+# The operations that check and apply an element's weight.
+_WEIGHT_OPERATIONS = 10
+# XLA launches a loop for each reduction. Past this many, that alone costs more than a kernel.
+_MOST_REDUCTIONS = 5
 
 # The shape and type of an array that a kernel is to write, or None if it is not wanted.
 Wanted = Any
@@ -37,8 +41,11 @@ def serve(job: Job, operands: Operands) -> bool:
         bound = _bound_activation(job.name)
     else:
         bound = job.call.bind("loss", _rows(job.call, operands))
-    operations = operands.prediction.size * len(walk(bound.program.kernel_outputs))
-    return operations >= _FEWEST_OPERATIONS and not operands.options
+    size, steps = operands.prediction.size, len(walk(bound.program.kernel_outputs))
+    steps += 0 if operands.weight is None else _WEIGHT_OPERATIONS
+    has_many_loops = getattr(bound.program, "reduction_count", 0) > _MOST_REDUCTIONS
+    is_faster = size * steps >= _FEWEST_OPERATIONS or has_many_loops
+    return is_faster and size > 0 and not operands.options
 
 
 def results(job: Job, operands: Operands, types: Sequence[Wanted]) -> Results | None:

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from losskit._jax.dtypes import available, is_float
 from losskit._jax.product import times
 from losskit._types import Precision
 
@@ -19,24 +20,6 @@ def numpy_rules() -> Iterator[None]:
     """A program may forbid implicit broadcasts and promotions, but means its own."""
     with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
         yield
-
-
-def available(dtype: Any) -> np.dtype[Any]:
-    """The type itself, or its 32-bit kind unless `jax_enable_x64` is set."""
-    return np.dtype(jax.dtypes.canonicalize_dtype(dtype))
-
-
-def is_float(values: Array) -> bool:
-    return bool(jnp.issubdtype(values.dtype, jnp.floating))
-
-
-def loss_dtype(prediction: Array) -> np.dtype[Any]:
-    is_narrow = is_float(prediction) and prediction.dtype.itemsize < 8
-    return available(np.float32 if is_narrow else np.float64)
-
-
-def gradient_dtype(prediction: Array) -> np.dtype[Any]:
-    return prediction.dtype if is_float(prediction) else available(np.float64)
 
 
 @dataclass(frozen=True)

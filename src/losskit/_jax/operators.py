@@ -7,8 +7,9 @@ from losskit._arrays import activations, mean
 from losskit._arrays.losses import Evaluation
 from losskit._arrays.namespace import Namespace
 from losskit._call import Call
+from losskit._jax.dtypes import gradient_dtype, loss_dtype
 from losskit._jax.job import ActivationJob, Job, LossJob, Operands, Results
-from losskit._jax.namespace import DIFFERENTIABLE, PLAIN, gradient_dtype, loss_dtype
+from losskit._jax.namespace import DIFFERENTIABLE, PLAIN
 
 ORDERS = {"value": (0,), "value_and_grad": (0, 1), "grad_and_hessian": (1, 2)}
 

@@ -18,8 +18,9 @@ from jax.interpreters import ad, batching, mlir
 from jax.tree_util import PyTreeDef
 
 from losskit._jax import batches, derivatives, kernels, operators
+from losskit._jax.dtypes import gradient_dtype, loss_dtype
 from losskit._jax.job import ActivationJob, Job, Operands, Results
-from losskit._jax.namespace import gradient_dtype, loss_dtype, numpy_rules
+from losskit._jax.namespace import numpy_rules
 
 _job = Primitive("losskit")
 _job.multiple_results = True

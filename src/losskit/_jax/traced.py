@@ -9,15 +9,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.core import Tracer
 
 from losskit import _checks
 from losskit._call import Call
 from losskit._definition.base import Definition
 from losskit._definition.options import ARRAY
 from losskit._jax import options, primitive
+from losskit._jax.dtypes import available, gradient_dtype, is_float, loss_dtype
 from losskit._jax.job import ActivationJob, Job, LossJob, Operands, Results
-from losskit._jax.namespace import available, gradient_dtype, is_float, loss_dtype, numpy_rules
+from losskit._jax.namespace import numpy_rules
 from losskit._jax.product import times
 from losskit._numpy.arrays import as_array
 from losskit._numpy.weights import checked_class_weights
@@ -36,7 +36,7 @@ def evaluate(
     keywords: Mapping[str, Any],
 ) -> Results:
     prediction, target = _as_jax("prediction", prediction), _as_jax("target", target)
-    if isinstance(normalizer, Tracer) and not normalizer.ndim:
+    if isinstance(normalizer, Array) and not normalizer.ndim:
         _checks.reduction_and_normalizer(reduction, 1.0)
     else:
         normalizer = _checks.reduction_and_normalizer(reduction, normalizer)
@@ -45,7 +45,7 @@ def evaluate(
     traced = {
         name: value.astype(loss_dtype(prediction))
         for name, value in keywords.items()
-        if isinstance(value, Tracer) and not value.ndim and name in loss.keywords
+        if isinstance(value, Array) and not value.ndim and name in loss.keywords
     }
 
     def run(fixed: Mapping[str, Any], traced: Mapping[str, Array]) -> Results:

@@ -99,12 +99,13 @@ def _leave(gate_address: int) -> None:
 
 @lanewise
 def _new_gate(beside: Any) -> Any:
-    return beside.holding(call(beside.builder, "calloc", _INT64, _INT64(_GATE_WORDS), _INT64(8)))
+    size = _INT64(_GATE_WORDS), _INT64(8)
+    return beside.holding(call(beside.builder, "PyMem_RawCalloc", _INT64, *size))
 
 
 @lanewise
 def _free(address: Any) -> None:
-    call(address.builder, "free", ir.VoidType(), address.value)
+    call(address.builder, "PyMem_RawFree", ir.VoidType(), address.value)
 
 
 @lanewise
