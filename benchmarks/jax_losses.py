@@ -32,9 +32,8 @@ def padded(x: jax.Array, labels: jax.Array) -> jax.Array:
 
 
 def divergence(x: jax.Array, teacher: jax.Array) -> jax.Array:
-    return optax.losses.kl_divergence_with_log_targets(
-        *map(jax.nn.log_softmax, (x, teacher))
-    ).mean()
+    logs = jax.nn.log_softmax(x), jax.nn.log_softmax(teacher)
+    return optax.losses.kl_divergence_with_log_targets(*logs).mean()
 
 
 class Race(NamedTuple):

@@ -226,9 +226,8 @@ def test_vmap_is_a_loop(option, reduction):
 
 TRACED = [
     (Loss("tweedie_loss"), "power", [1.0, 1.3, 2.0]),
-    (Loss("huber"), "delta", [0.3, 1.0]),
-    (Loss("focal_loss_with_logits"), "gamma", [0.0, 0.5, 2.0]),
     (CE, "label_smoothing", [0.0, 0.1, 1.0]),
+    (Loss("kl_divergence"), "beta", [0.0, 0.3, 1.0]),
 ]
 if RUNS_ALL:
     TRACED += [
@@ -264,6 +263,16 @@ def test_a_derivative_at_a_special_value_of_an_option_is_nan_and_not_0():
     up, down = (lk.tweedie_loss([0.0], [3.0], power=1.5 + h) for h in (1e-6, -1e-6))
     found = run(partial(jax.lax.map, gradient), np.float32([1, 1.5]))
     assert_close(found, np.array([math.nan, (up - down) / 2e-6]), 1e-4)
+
+
+def test_a_learned_temperature_beside_a_masked_class():
+    student, teacher = Loss("kl_divergence").inputs(2)
+    teacher[0, 1] = student[1, 2] = teacher[1, 2] = -math.inf
+
+    def loss(temperature):
+        return lk.kl_divergence(student, teacher, temperature=temperature)
+
+    assert_close(run(jax.grad(loss), 2.0), (loss(2 + 1e-6) - loss(2 - 1e-6)) / 2e-6, 1e-4)
 
 
 def test_a_custom_loss():

@@ -3,12 +3,16 @@
 import math
 from collections.abc import Sequence
 from functools import cache
+from typing import Any
 
 from losskit._expr.extras import is_finite, stop_gradient
 from losskit._expr.graph import Expr, Operand, apply, evaluate, interval_of, level_of, rebuilt, walk
 from losskit._expr.lowering import COMPOSITES, Rules, lowered, precise_log_by_log1p
 from losskit._expr.program import Program
 from losskit.ops import where
+
+# Starts the name of an input that is an option, in which a framework can then differentiate.
+OPTION = "option "
 
 
 def _is_bounded(operand: Operand) -> bool:
@@ -44,6 +48,8 @@ def array_outputs(program: Program, is_differentiated: bool) -> Sequence[Operand
     if not is_differentiated:
         return lowered(program.kernel_outputs, _FUNCTIONS)
     outputs = evaluate(program.outputs, _flat_at_zero)
+    if any(name.startswith(OPTION) for name in program.inputs):
+        outputs = evaluate(outputs, _scaling_finite_values)
     return [_gated(output) for output in lowered(outputs, _RULES)]
 
 
@@ -54,6 +60,20 @@ def _flat_at_zero(node: Expr, *args: Operand) -> Operand:
         return result
     is_root = node.op == "sqrt" or args[1] < 1
     return where(apply("and", args[0] == 0, is_root), stop_gradient(result), result)
+
+
+def _scaling_finite_values(node: Expr, *args: Any) -> Operand:
+    """A masked logit stays masked at any temperature, so it has no derivative in that."""
+    for factor, x in (args, args[::-1]) if node.op == "mul" else ():
+        if _is_option(factor) and not _is_option(x) and not _is_bounded(x):
+            finite = where(is_finite(x), x, 0.0)
+            return where(is_finite(x), finite * factor, x * stop_gradient(factor))
+    return rebuilt(node, *args)
+
+
+def _is_option(operand: Operand) -> bool:
+    names = [node.name for node in walk([operand]) if node.level and not node.args]
+    return bool(names) and all(name.startswith(OPTION) for name in names)
 
 
 def _is_singular(node: Expr) -> bool:

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from losskit._arrays.lowering import OPTION
 from losskit._definition.base import Definition
 from losskit._definition.options import Keyword
 from losskit._expr.graph import Level, leaf
@@ -20,14 +21,10 @@ from losskit._expr.graph import Level, leaf
 _ORDINARY_VALUES = 0.5, 1.5
 
 
-def input_name(option: str) -> str:
-    return f"option {option}"
-
-
 @lru_cache(maxsize=256)
 def with_inputs(loss: Definition, names: tuple[str, ...]) -> Definition:
     """The same loss, reading these options from inputs. The values that a call gives are unused."""
-    inputs = {name: leaf("input", input_name(name), Level.SAMPLE) for name in names}
+    inputs = {name: leaf("input", OPTION + name, Level.SAMPLE) for name in names}
 
     @wraps(loss.formula)
     def formula(prediction: Any, target: Any, **options: Any) -> Any:
@@ -45,6 +42,14 @@ def stand_in(keyword: Keyword) -> float:
         f"{keyword.name} cannot be a traced number: pass a Python value, or name it in jax.jit's "
         "static_argnames"
     )
+
+
+def special_cases(keyword: Keyword) -> tuple[float, ...]:
+    """Where the loss has another formula. Those values end the range, as a default can too."""
+    if not (cases := keyword.rule.special_cases):
+        return ()
+    ends = [_limit(keyword, side, np.dtype(np.float64)) for side in (-1, 1)]
+    return tuple({*cases, *[keyword.default] * (keyword.default in ends)})
 
 
 def is_valid(keyword: Keyword, value: Array) -> Array:

@@ -11,6 +11,7 @@ import numpy as np
 from jax import Array, lax
 
 from losskit import _checks
+from losskit._arrays.lowering import OPTION
 from losskit._call import Call
 from losskit._definition.base import Definition
 from losskit._definition.options import ARRAY
@@ -51,7 +52,9 @@ def evaluate(
     def run(fixed: Mapping[str, Any], traced: Mapping[str, Array]) -> Results:
         return _run(loss, form, reduction, operands, fixed, traced)
 
-    special_cases = [(n, value) for n in traced for value in loss.keywords[n].rule.special_cases]
+    special_cases = [
+        (n, value) for n in traced for value in options.special_cases(loss.keywords[n])
+    ]
     return _by_cases(run, keywords, traced, special_cases)
 
 
@@ -94,7 +97,7 @@ def _run(
 ) -> Results:
     stand_ins = {name: options.stand_in(loss.keywords[name]) for name in traced}
     checked, parameter, axis, ignore_index = loss.checked({**keywords, **stand_ins})
-    inputs = {options.input_name(name): value for name, value in traced.items()}
+    inputs = {OPTION + name: value for name, value in traced.items()}
     if len(traced) == 1 and parameter is None and not loss.has_classes:
         # As the option that is an array, it can reach a kernel.
         checked = tuple(
