@@ -65,8 +65,9 @@ def test_class_weights_ignored_labels_and_bfloat16():
 def test_bad_labels_give_nan():
     x, labels = CE.inputs(1000, "float32")
     labels[3] = 5
-    value, _ = run(jax.value_and_grad(lk.cross_entropy), x, labels)
+    value, gradient = run(jax.value_and_grad(lk.cross_entropy), x, labels)
     assert np.isnan(value)
+    assert np.flatnonzero(np.isnan(gradient).any(1)).tolist() == [3]
 
 
 def test_examples_under_vmap_make_one_call():

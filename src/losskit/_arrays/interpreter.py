@@ -9,7 +9,7 @@ from losskit._expr import numbers
 from losskit._expr.graph import Expr, evaluate, from_difference, walk
 from losskit._expr.program import Bound
 from losskit._expr.series import SERIES
-from losskit._rows.program import is_lookup
+from losskit._rows.program import Outputs, RowProgram, is_lookup
 
 
 class Interpreter:
@@ -31,6 +31,11 @@ class Interpreter:
         self._like, self._axis = like, axis
         self.outputs: Sequence[Any] = array_outputs(bound.program, namespace.is_differentiated)
         self._known: dict[Expr, Values] = {}
+
+    @property
+    def named(self) -> Outputs:
+        """A row program's outputs."""
+        return RowProgram.named(self.outputs)
 
     def __call__(self, output: Any) -> Values:
         """It may have fewer axes than the inputs, if it does not depend on them."""

@@ -11,6 +11,7 @@ from losskit._arrays.interpreter import Interpreter
 from losskit._arrays.namespace import Namespace, Values
 from losskit._call import Call
 from losskit._definition.base import Wanted
+from losskit._definition.classwise import Rows
 from losskit._expr.program import Bound
 from losskit._types import Precision
 
@@ -37,7 +38,24 @@ class Evaluation:
         self._axis = call.axis % len(shape) if call.definition.has_classes else None
         floats = {"prediction": prediction, **(more_inputs or {})}
         self._inputs = {name: ns.to_float(values, precision) for name, values in floats.items()}
-        self._rows, self._is_refused, self._is_ignored = None, False, False
+        self._rows: Rows | None = None
+        self._is_refused = self._is_ignored = False
+        self._read_target(prediction, target, precision)
+
+        self._scale, self._is_empty = 1.0, False
+        if call.reduction == "mean":
+            if normalizer is None:
+                normalizer = mean.total_count(ns, call, shape, target, weight, parameter)
+            self._scale, self._is_empty = mean.inverse(ns, normalizer)
+        if parameter is not None:
+            self._read_parameter(parameter, precision)
+        self._weight = None
+        if weight is not None:
+            samples = ns.xp.broadcast_to(ns.to_float(weight, np.float64), call.sample_shape(shape))
+            self._weight = self._per_sample(samples)
+
+    def _read_target(self, prediction: Values, target: Values, precision: Precision) -> None:
+        ns, call, shape = self._ns, self._call, prediction.shape
         if self._axis is not None:
             epsilons = map(ns.epsilon, (prediction, target))
             self._rows = mean.rows_for(call, shape[self._axis], target.shape != shape, *epsilons)
@@ -52,23 +70,15 @@ class Evaluation:
                 high, low = (x >> 11) - (t >> 11), (x & 2047) - (t & 2047)
                 self._inputs["error"] = ns.to_float(high, precision) * 2048 + low
 
-        self._scale, self._is_empty = 1.0, False
-        if call.reduction == "mean":
-            if normalizer is None:
-                normalizer = mean.total_count(ns, call, shape, target, weight, parameter)
-            self._scale, self._is_empty = mean.inverse(ns, normalizer)
-        if parameter is not None and self._axis is not None:
+    def _read_parameter(self, parameter: Values, precision: Precision) -> None:
+        ns = self._ns
+        if self._axis is not None:
             # Class losses are linear in their class weights, whose size can leave float32's range.
             parameter = ns.to_float(parameter, np.float64)
             largest = ns.stop_gradient(ns.abs(parameter).max())
             size = ns.xp.where(largest > 0, largest, 1.0)
             parameter, self._scale = parameter / size, self._scale * size
-        if parameter is not None:
-            self._inputs["parameter"] = ns.to_float(parameter, precision)
-        self._weight = None
-        if weight is not None:
-            samples = ns.xp.broadcast_to(ns.to_float(weight, np.float64), call.sample_shape(shape))
-            self._weight = self._per_sample(samples)
+        self._inputs["parameter"] = ns.to_float(parameter, precision)
 
     def value(self) -> Values:
         ns, xp = self._ns, self._ns.xp
@@ -98,7 +108,7 @@ class Evaluation:
         is_skipped, xp = self._skipped(), self._ns.xp
         inputs = self._without(is_skipped)
         run = self._interpreter(inputs, "loss" if order == 1 else "hessian")
-        values = run(run.outputs[1 if self._axis is None else -3])
+        values = run(run.outputs[1] if self._axis is None else run.named.per_class)
         if self._axis is not None:
             values = xp.where(self._refused(run), math.nan, values)
         return self._weighted(self._masked(is_skipped, self._spread(values)))
@@ -118,7 +128,7 @@ class Evaluation:
         return Interpreter(self._ns, bound, inputs, inputs["prediction"], self._axis)
 
     def _refused(self, run: Interpreter) -> Values:
-        return mean.either(run(run.outputs[-2]), self._is_refused)
+        return mean.either(run(run.named.refused), self._is_refused)
 
     def _losses(self, inputs: dict[str, Values]) -> Values:
         run = self._interpreter(inputs)
@@ -132,8 +142,11 @@ class Evaluation:
         ns, weights = self._ns, [self._weight]
         is_weightless = False if self._weight is None else self._weight == 0
         constant = {name: ns.stop_gradient(values) for name, values in self._inputs.items()}
-        if self._axis is not None and (run := self._interpreter(constant)).outputs[-1] is not False:
-            is_weightless = mean.either(is_weightless, run(run.outputs[-1]) & ~self._refused(run))
+        if (
+            self._axis is not None
+            and (run := self._interpreter(constant)).named.skipped is not False
+        ):
+            is_weightless = mean.either(is_weightless, run(run.named.skipped) & ~self._refused(run))
             weights.append(self._inputs["parameter"])
         if any(weight is not None and ns.may_vary(weight) for weight in weights):
             is_weightless = is_weightless & ~ns.xp.isfinite(self._losses(constant))

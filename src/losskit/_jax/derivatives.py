@@ -49,7 +49,8 @@ def _tangent_of_value(
         tangent = tangent.sum()
     elif call.definition.has_classes:
         tangent = tangent.sum(call.axis)
-    others = tangents._replace(prediction=Zero(jax.typeof(tangents.prediction)))
+    zero: Any = Zero(jax.typeof(tangents.prediction))
+    others = tangents._replace(prediction=zero)
     if any(map(_varies, _leaves(others))):
         tangent += _tangent_of_value(job, operands, others, gradient)
     return tangent
@@ -73,6 +74,7 @@ def _tangent(
         return jnp.zeros_like(function(operands))
 
     def of_varying(changed: dict[int, Array]) -> Array:
-        return function(tree.unflatten([changed.get(n, array) for n, array in enumerate(arrays)]))
+        merged = [changed.get(n, array) for n, array in enumerate(arrays)]
+        return function(jax.tree.unflatten(tree, merged))
 
     return jax.jvp(of_varying, ({n: arrays[n] for n in varying},), (varying,))[1]

@@ -1,3 +1,4 @@
+# mypy: allow-untyped-calls
 """A job as a call of our CPU kernels, which XLA makes without the interpreter."""
 
 import ctypes

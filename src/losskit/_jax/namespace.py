@@ -1,9 +1,10 @@
+# mypy: allow-untyped-calls
 """JAX's operators, as the fallback of `losskit._arrays` takes them."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -22,10 +23,10 @@ def numpy_rules() -> Iterator[None]:
         yield
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Jax:
     is_differentiated: bool
-    xp: ClassVar[Any] = jnp
+    xp: Any = jnp
 
     def stop_gradient(self, values: Array) -> Array:
         return lax.stop_gradient(values) if self.is_differentiated else values

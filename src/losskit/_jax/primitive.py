@@ -1,3 +1,4 @@
+# mypy: allow-untyped-calls
 """A job as one primitive, which becomes a kernel or operators when JAX compiles the program.
 
 Only then is it known on which devices the program runs, whether it is being exported, and how large

@@ -1,3 +1,4 @@
+# mypy: allow-untyped-calls
 """A product in which a tangent or cotangent of 0 gives 0, even beside NaN or an infinity.
 
 So a sample that the caller masks out afterwards leaves no NaN in the gradient. A `where` on a

@@ -96,7 +96,8 @@ def _request(frame: Vector, function: int, *fields: Vector) -> Vector:
 
 def _call(frame: Vector, function: int, result: ir.Type, *fields: Vector) -> ir.Value:
     """Each function takes a structure that starts with its own size and an extension."""
-    structure = on_stack(frame.builder, np.int64, 2 + len(fields))
-    for position, field in enumerate((8 * (2 + len(fields)), 0, *fields)):
+    words: list[Vector | int] = [8 * (2 + len(fields)), 0, *fields]
+    structure = on_stack(frame.builder, np.int64, len(words))
+    for position, field in enumerate(words):
         (structure + position).store(as_vector(frame.builder, field, _WORD, None))
     return call_address(_word(frame, _API, function), result, structure.value)
