@@ -1,7 +1,7 @@
 """Fixtures and helpers for the tests on JAX's arrays.
 
 Compiling takes nearly all of their time. So by default XLA skips its machine-code optimisations,
-and the longest sweeps leave out some types. `LOSSKIT_TEST_ALL=1` runs everything as users do.
+and the longest sweeps leave out some rows. `LOSSKIT_TEST_ALL=1` runs everything as users do.
 """
 
 import os

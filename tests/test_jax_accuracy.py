@@ -60,7 +60,7 @@ def check(loss, results, inputs, bound, monkeypatch):
     check_against_mpmath(loss, *inputs, bound)
 
 
-@cases(float32=EVERY_ROW, float64=FEW_ROWS)
+@cases(float32=[loss for loss in PLAIN if not loss.soft], float64=FEW_ROWS[:1])
 def test_values_and_two_derivatives(loss, dtype, monkeypatch):
     def derivatives(x, target):
         hessians = jax.vmap(jax.hessian(one_sample(loss)))(x, target)
@@ -76,7 +76,7 @@ def test_values_and_two_derivatives(loss, dtype, monkeypatch):
     check_hessian(loss, dtype, [lambda *_: results[2], lambda *_: results[3]])
 
 
-@cases(float32=FEW_ROWS, float64=FEW_ROWS)
+@cases(float32=FEW_ROWS, float64=[])
 @pytest.mark.parametrize("route", [by_jvp, by_scan])
 def test_other_transformations(loss, dtype, route, monkeypatch):
     inputs = hard_inputs(loss, dtype)
@@ -91,7 +91,7 @@ def test_ordinary_inputs(loss, dtype, monkeypatch):
         check(loss, run(partial(by_grad, loss), *inputs), inputs, bound, monkeypatch)
 
 
-@cases(bfloat16=PLAIN)
+@cases(bfloat16=FEW_ROWS)
 def test_bfloat16_is_computed_in_float32_and_rounded_once(loss, dtype, monkeypatch):
     prediction, target = loss.inputs(8, "float32", 1 if loss.takes_probabilities else 8)
     prediction = prediction.astype(jnp.bfloat16)
