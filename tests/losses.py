@@ -101,7 +101,7 @@ WITH_OPTIONS = [
     Loss("softmax_focal_loss", soft=True),
     Loss("kl_divergence", {"beta": 1.0}),
     Loss("kl_divergence", {"beta": 0.3}),
-    Loss("kl_divergence", {"beta": 0.3, "temperature": 0.7}),
+    Loss("kl_divergence", {"beta": 0.5, "temperature": 0.7}),
     Loss("quantile_loss", {"quantile": 0.9}),
     Loss("tweedie_loss", {"power": 1.2}),
     Loss("tweedie_loss", {"power": 2.0}),

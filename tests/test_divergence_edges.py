@@ -198,6 +198,17 @@ def test_every_layout(layout):
         assert_within(student, s - t, 1e-5, 1e-3 * s)
 
 
+@pytest.mark.parametrize("layout", ["rows", "copied", "split_rows"])
+def test_jensen_shannon_with_and_without_room_to_keep_values(layout):
+    shape, axis = LAYOUTS[layout][-1]
+    student, teacher = (normal(seed, shape).astype("f4") for seed in (18, 19))
+    s, t = (scipy.special.softmax(x.astype(float), axis) for x in (student, teacher))
+    own, other = s * np.log(2 * s / (s + t)) / 2, t * np.log(2 * t / (s + t)) / 2
+    losses, _ = on_numpy(lk.kl_divergence, student, teacher, beta=0.5, axis=axis, out=student)
+    assert_within(losses, (own + other).sum(axis), 1e-6)
+    assert_within(student, own - s * own.sum(axis, keepdims=True), 1e-6, s)
+
+
 def test_errors():
     with pytest.raises(ValueError, match=r"beta is 1\.5, but must be from 0 to 1"):
         lk.kl_divergence([[0, 0]], [[0, 0]], beta=1.5)

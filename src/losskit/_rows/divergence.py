@@ -17,7 +17,7 @@ class Divergence(NamedTuple):
     """Of p from q. Each class has a term that is never negative, so that no sum cancels."""
 
     terms: Expr
-    # p - q, for each class.
+    # curvature * (p - q), for each class.
     difference: Expr
     # The second derivative of the terms in ln(p / q) at 0, over p.
     curvature: Operand
@@ -25,10 +25,10 @@ class Divergence(NamedTuple):
     def total(self) -> Expr:
         """The error that all of `log_ratio`'s results share has no first-order effect.
 
-        Its second-order effect is taken out. The differences add up to that error, and not to 0.
+        Its second-order effect is taken out. It shows in the differences, which should add up to 0.
         """
         total, error = row_sum(self.terms), row_sum(self.difference)
-        effect = self.curvature / 2 * error * error
+        effect = error * (0.5 / self.curvature) * error
         # If only rounding would be left, which can be negative, the two sides are equal.
         return total - stop_gradient(where(effect > total * (1 - 1e-5), total, effect))
 
@@ -74,32 +74,31 @@ def jensen_shannon(p: Softmax, q: Softmax, weight: Operand) -> tuple[Divergence,
     Each class is measured against its major side, which gives the larger part of m. So nothing
     overflows, and the minor side's logarithm follows from the major's without cancelling.
     """
-    ratio, curvature = log_ratio(p, q), weight * (1 - weight)
+    ratio, p_part = log_ratio(p, q), p.times_probability(spoiled_by(q, 1 - weight))
     p_is_major = ratio > log(weight) - log(1 - weight)
 
     def major_first(of_p: Operand, of_q: Operand) -> tuple[Expr, Expr]:
         return where(p_is_major, of_p, of_q), where(p_is_major, of_q, of_p)
 
-    major, minor = major_first(p.probability, q.probability)
+    major_part, minor_part = major_first(p_part, q.times_probability(weight))
     major_weight, minor_weight = major_first(1 - weight, weight)
+    # ln(minor / major), which is finite even for a masked class.
     x = where(p_is_major, -ratio, ratio)
     x = where(x > _LOWEST_LOG, x, _LOWEST_LOG)
-    # In units of `major`.
-    gap, mixture = expm1(x), major_weight + minor_weight * exp(x)
-    log_mixture = precise_log(mixture, minor_weight * gap)
+    # m / major, and that less 1.
+    mixture, excess = major_weight + minor_weight * exp(x), minor_weight * expm1(x)
+    log_mixture = precise_log(mixture, excess)
     log_minor = x - log_mixture
 
-    far = minor_weight * minor * log_minor - major_weight * major * log_mixture
+    far = minor_part * log_minor - major_part * log_mixture
     # The same, as a product. It follows from p ln(p / m) - p + m = (p - m)(y / 2 + B(y)), where
     # y is ln(p / m) and B is the series.
     bend = series("coth_remainder", log_minor) - series("coth_remainder", log_mixture)
-    near = major * gap * curvature * (x * 0.5 + bend)
-    difference = where(p_is_major, -(major * gap), major * gap)
-    first = p.times_probability(spoiled_by(q, 1 - weight)) * where(
-        p_is_major, -log_mixture, log_minor
-    )
-    divergence = Divergence(where(abs(x) < 1, near, far), difference, curvature)
-    return divergence, first, first + curvature * minor / mixture
+    gap = major_part * excess
+    terms = where(abs(x) < 1, gap * (x * 0.5 + bend), far)
+    divergence = Divergence(terms, where(p_is_major, -gap, gap), weight * (1 - weight))
+    first = p_part * where(p_is_major, -log_mixture, log_minor)
+    return divergence, first, first + major_weight * minor_part / mixture
 
 
 def spoiled_by(softmax: Softmax, number: Operand) -> Expr:

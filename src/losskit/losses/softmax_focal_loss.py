@@ -37,8 +37,9 @@ def softmax_focal_loss(
     softmax, is_labelled = Softmax(prediction), target is ONE_HOT
     weight = 1.0 if class_weight is None else class_weight
     count = 1.0 if class_weight is None else expectation(target, class_weight)
-    parts = target * weight, softmax.probability, softmax.complement, 0 - softmax.log_probability
-    mass, p, miss, entropy = (count, *map(at_label, parts[1:])) if is_labelled else parts
+    mass = count if is_labelled else target * weight
+    parts = softmax.probability, softmax.complement, 0 - softmax.log_probability
+    p, miss, entropy = map(at_label, parts) if is_labelled else parts
 
     focus = tiny_power(miss, gamma)
     # At a masked class the focus is flat, and 0 times infinity must not reach the gradient.
