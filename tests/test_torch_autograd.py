@@ -26,7 +26,7 @@ from torch_cases import (
 
 import losskit.torch as lt
 from losskit._call import Call
-from losskit.torch import _definitions, _operators
+from losskit.torch import _definitions, _operators, _revision
 from losskit.torch._flat import flat
 
 # PyTorch's compilers and forward mode use parts of it that it has deprecated.
@@ -81,6 +81,22 @@ def test_a_gradient_does_not_depend_on_earlier_upstream_gradients(case):
         assert_close(seen.setdefault(scale, gradient), gradient, rtol=0, atol=0, equal_nan=True)
     assert_close(seen[7], 7 * seen[1])
     assert not seen[0].any()
+
+
+@each_loss_and_option
+@pytest.mark.parametrize("shape", [(33, 5), (2, 5, 33)], ids=str)
+@pytest.mark.cpu_only
+def test_a_large_gradient_is_revised_in_parts_with_the_same_bits(case, shape, monkeypatch):
+    monkeypatch.setattr(_revision, "_SMALLEST_PART", 100)
+    x, target = case.inputs(shape=shape)
+    found = [
+        value_and_gradient(case.ours, x, target, upstream=torch.tensor(scale))[1]
+        for scale in (1.0, 0.3, 0.3)
+    ]
+    assert torch.equal(found[1], found[2])
+    value = case.ours(overwritten := x * 1, target)
+    overwritten.data[-1].fill_(0.5)
+    assert_close(grad(7 * value, x)[0], 7 * found[0])
 
 
 @one_of_each_family

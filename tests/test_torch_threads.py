@@ -76,7 +76,8 @@ def test_half_precision_logits_cost_one_gradient(rows):
     x = torch.ones(2, 500, 50_000, dtype=torch.bfloat16)
     x = {rows}.requires_grad_()
     labels = torch.zeros(x[:, 0].shape, dtype=torch.long)
-    for scale in (1, 2):
+    # The first two compile what an expected and an unexpected grad_output need.
+    for scale in (1, 2, 3):
         open("/proc/self/clear_refs", "w").write("5")
         before = size("VmRSS")
         torch.autograd.grad(scale * lt.cross_entropy(x, labels), x)

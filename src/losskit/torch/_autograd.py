@@ -6,12 +6,9 @@ coefficient that rarely changes. If another comes, the kernel runs again. So a g
 once, after scaling, and does not depend on what was expected.
 
 PyTorch's cross-entropy lets its input be overwritten before the backward pass. Only then is the
-saved gradient rescaled. Autograd misses writes through `.data` or NumPy, so a recomputed gradient
-is compared with the saved one. Comparing losses would not do: equal logits cost the same whatever
-the labels.
+saved gradient rescaled. Autograd misses writes through `.data` or NumPy: see `_revision.py`.
 """
 
-import math
 from contextlib import suppress
 from typing import Any
 
@@ -20,10 +17,11 @@ from torch import Tensor
 
 from losskit._call import Call
 from losskit.torch import _context, _rules
-from losskit.torch._cpu.kernel import Kernel, agrees
+from losskit.torch._cpu.kernel import Kernel
 from losskit.torch._layout import beside, is_freed
 from losskit.torch._operators import gradients
-from losskit.torch._tensors import largest_rescaling
+from losskit.torch._revision import rescaled, revised
+from losskit.torch._tensors import Tensors
 
 # An expected `grad_output` stays within this factor of 1, so that a saved gradient can be rescaled.
 _LARGEST_EXPECTED = 2.0**40
@@ -70,18 +68,9 @@ def _revised(ctx: Any, saved: Tensor, scale: float) -> Tensor:
         return saved.zero_()
     if 1 / _LARGEST_EXPECTED < abs(scale) < _LARGEST_EXPECTED:
         kernel.expected = _latest_upstream[kernel.call.definition.key] = scale
-    # A refusal now means that the inputs have changed.
-    with suppress(_rules.InputError):
-        if _are_intact(ctx):
-            recomputed = kernel.run(ctx.saved_tensors, scale)[1]
-            if not math.isfinite(scale) or agrees(recomputed, saved, ratio):
-                return recomputed
-    if abs(ratio) > largest_rescaling(saved.dtype):
-        raise RuntimeError(
-            "a tensor given to the loss has been modified by an inplace operation, and a float16 "
-            "gradient needs it unchanged until backward(): pass a clone"
-        )
-    return saved.mul_(ratio)
+    if tensors := _intact_tensors(ctx):
+        return revised(kernel, tensors, saved, scale, ratio)
+    return rescaled(saved, ratio)
 
 
 class FusedOnDevice(torch.autograd.Function):
@@ -100,12 +89,13 @@ class FusedOnDevice(torch.autograd.Function):
         kernel, wanted = ctx.kernel, ctx.needs_input_grad[1:]
         saved, ctx.saved_gradient = ctx.saved_gradient, None
         if saved is not None and _is_usual(wanted, upstream):
-            if saved.gradient.dtype != torch.float16 and not _are_intact(ctx):
+            tensors = _intact_tensors(ctx)
+            if saved.gradient.dtype != torch.float16 and not tensors:
                 upstream = beside(saved.gradient, upstream)
                 gradient = saved.gradient.mul_(upstream / saved.expected)
                 return None, gradient.masked_fill_(upstream == 0, 0), None, None, None, None
             with suppress(_rules.NeedsFallback):
-                gradient = kernel.revised(ctx.saved_tensors, saved, upstream)
+                gradient = kernel.revised(tensors or ctx.saved_tensors, saved, upstream)
                 return None, gradient, None, None, None, None
         del saved
         return None, *gradients(kernel.call, ctx.saved_tensors, wanted, upstream)
@@ -118,13 +108,16 @@ fused_loss, fused_on_device = (
 )
 
 
-def _are_intact(ctx: Any) -> bool:
-    """As far as autograd can tell."""
+def _intact_tensors(ctx: Any) -> Tensors | None:
+    """The saved tensors, unless autograd can tell that one has changed."""
     try:
-        return not any(tensor is not None and is_freed(tensor) for tensor in ctx.saved_tensors)
+        tensors: Tensors = ctx.saved_tensors
     except RuntimeError:
-        # Autograd has found one of them modified.
-        return False
+        return None
+    for tensor in tensors:
+        if tensor is not None and is_freed(tensor):
+            return None
+    return tensors
 
 
 def _is_usual(wanted: tuple[bool, ...], upstream: Tensor) -> bool:

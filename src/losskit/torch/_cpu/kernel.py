@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,37 +14,19 @@ from losskit import _checks
 from losskit._call import Call, checked_divisor
 from losskit._cpu import launch
 from losskit._expr.functions import function
-from losskit._types import Array, Precision
+from losskit._types import Precision
 from losskit.torch import _rules
 from losskit.torch._cpu.memory import CPU, on_huge_pages, stand_in
-from losskit.torch._cpu.screens import disagreement
 from losskit.torch._cpu.teams import team_for
 from losskit.torch._definitions import precision_of, program_for
 from losskit.torch._layout import Layout, in_order
-from losskit.torch._tensors import Tensors, rounding_of
+from losskit.torch._tensors import Tensors
 
 # The target, weight and parameter, as tensors, addresses or stand-ins.
 Operands = list[Any]
 
 # `scalar_tensor` raises where a sum of tensors would overflow to infinity.
 _LARGEST_FLOAT32 = torch.finfo(torch.float32).max
-
-
-def agrees(recomputed: Tensor, saved: Tensor, ratio: float) -> bool:
-    """Whether one gradient is `ratio` times another of the same layout, up to rounding."""
-    described = _flat_stand_in(saved.dtype, saved.numel())
-    precision = np.float64 if saved.dtype == torch.float64 else np.float32
-    program, arrays = (
-        disagreement(ratio, *rounding_of(saved.dtype)),
-        (described, described, *[None] * 4),
-    )
-    run = launch.prepare_pointwise(program, precision, arrays, team_for)
-    return not run(1.0, 1.0, recomputed.data_ptr(), saved.data_ptr(), *arrays[2:])
-
-
-@lru_cache(maxsize=256)
-def _flat_stand_in(dtype: torch.dtype, size: int) -> Array:
-    return stand_in(dtype, (size,))
 
 
 class Kernel(ABC):
@@ -78,15 +60,14 @@ class Kernel(ABC):
 
     def run(self, tensors: Tensors, upstream: float | None) -> tuple[Tensor, Any]:
         """The loss, and its gradient times `upstream` unless that is None."""
-        input, normalizer, operands = tensors[0], tensors[4], tensors[1:4]
+        input, normalizer = tensors[0], tensors[4]
         _rules.refuse_freed(tensors)
         gradient = None if upstream is None else on_huge_pages(torch.empty_like(input))
         if not self._layout.is_dense:
             # Kernels can work in place, so this copy takes no memory beyond the gradient's.
             copy = on_huge_pages(torch.empty_like(input)) if gradient is None else gradient
             input = copy.copy_(input)
-        if not self._is_direct:
-            operands = [None if v is None else v.contiguous() for v in self._views(*operands)]  # type: ignore[assignment]
+        operands = tensors[1:4] if self._is_direct else self._dense_operands(tensors)
         addresses = [None if tensor is None else tensor.data_ptr() for tensor in operands]
 
         divisor, losses = 1.0, None
@@ -119,6 +100,13 @@ class Kernel(ABC):
             return torch.zeros_like(tensors[0])
         gradient: Tensor = self.run(tensors, scale)[1]
         return gradient
+
+    def mean_divisor(self, tensors: Tensors) -> float:
+        operands = self._dense_operands(tensors)
+        return self._divisor(tensors, [None if t is None else t.data_ptr() for t in operands])
+
+    def _dense_operands(self, tensors: Tensors) -> Operands:
+        return [None if view is None else view.contiguous() for view in self._views(*tensors[1:4])]
 
     def _prepared(self, value_only: bool) -> launch.Run:
         losses = stand_in(self._dtype, ()) if self.call.reduction == "none" else None
