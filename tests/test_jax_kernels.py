@@ -41,7 +41,6 @@ def test_value_and_grad_on_several_threads(loss):
 
 def test_small_calls_need_no_kernel():
     assert not calls_a_kernel(jax.grad(BCE), *BCE.inputs(8, "float32"))
-    assert not calls_a_kernel(jax.grad(CE), *CE.inputs(2, "float32"))
 
 
 def test_pointwise_weights_and_options_in_float64():

@@ -29,8 +29,8 @@ from losskit._types import Precision
 _FEWEST_OPERATIONS = 800
 # The operations that check and apply an element's weight.
 _WEIGHT_OPERATIONS = 10
-# XLA launches a loop for each reduction. Past this many, that alone costs more than a kernel.
-_MOST_REDUCTIONS = 5
+# XLA launches a loop for each reduction, which a kernel saves. It counts as this many operations.
+_REDUCTION_OPERATIONS = 150
 
 # The shape and type of an array that a kernel is to write, or None if it is not wanted.
 Wanted = Any
@@ -44,9 +44,8 @@ def serve(job: Job, operands: Operands) -> bool:
         bound = job.call.bind("loss", _rows(job.call, operands))
     size, steps = operands.prediction.size, len(walk(bound.program.kernel_outputs))
     steps += 0 if operands.weight is None else _WEIGHT_OPERATIONS
-    has_many_loops = getattr(bound.program, "reduction_count", 0) > _MOST_REDUCTIONS
-    is_faster = size * steps >= _FEWEST_OPERATIONS or has_many_loops
-    return is_faster and size > 0 and not operands.options
+    operations = size * steps + getattr(bound.program, "reduction_count", 0) * _REDUCTION_OPERATIONS
+    return operations >= _FEWEST_OPERATIONS and size > 0 and not operands.options
 
 
 def results(job: Job, operands: Operands, types: Sequence[Wanted]) -> Results | None:
