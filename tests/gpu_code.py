@@ -25,7 +25,7 @@ import losskit as lk
 import losskit.torch as lt
 from losskit import ops
 from losskit._call import Call
-from losskit._definition.classwise import Rows
+from losskit._definition.classwise import RowSpec
 from losskit._rows.programs import token_statistics
 from losskit.torch._definitions import CROSS_ENTROPY
 from losskit.torch._gpu.classwise import run_rows
@@ -42,7 +42,7 @@ def forward(case, dtype, *shapes):
 def sharded(is_loss):
     logits, labels = torch.zeros(16, 25_129, dtype=torch.bfloat16), torch.zeros(16).long()
     call = Call(CROSS_ENTROPY, CROSS_ENTROPY.checked({"label_smoothing": 0.1}).options, "sum")
-    bound = call.bind("loss", Rows(50_257)) if is_loss else token_statistics(None)
+    bound = call.bind("loss", RowSpec(50_257)) if is_loss else token_statistics(None)
     targets = labels, labels.double(), None
     outputs = torch.zeros(10, 16).double(), logits if is_loss else None
     for phase in range(len(bound.program.sweeps) + 1):

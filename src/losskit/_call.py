@@ -8,7 +8,7 @@ import numpy as np
 
 from losskit import _checks
 from losskit._definition.base import Definition, Wanted
-from losskit._definition.classwise import Rows
+from losskit._definition.classwise import RowSpec
 from losskit._definition.options import ARRAY, Keyword, Option, Options
 from losskit._expr.program import Bound
 from losskit._types import Precision, Shape
@@ -48,7 +48,7 @@ class Call(NamedTuple):
         given = zip(self.definition.options, self.options, strict=True)
         return self._replace(options=tuple(value if k.name == name else o for k, o in given))
 
-    def bind(self, wanted: Wanted = "loss", rows: Rows | None = None) -> Bound[Any]:
+    def bind(self, wanted: Wanted = "loss", rows: RowSpec | None = None) -> Bound[Any]:
         return self.definition.bind(self.options, wanted, rows)
 
     def sample_shape(self, prediction: Shape) -> Shape:

@@ -11,7 +11,7 @@ from losskit._arrays.interpreter import Interpreter
 from losskit._arrays.namespace import Namespace, Values
 from losskit._call import Call
 from losskit._definition.base import Wanted
-from losskit._definition.classwise import Rows
+from losskit._definition.classwise import RowSpec
 from losskit._expr.program import Bound
 from losskit._types import Precision
 
@@ -38,7 +38,7 @@ class Evaluation:
         self._axis = call.axis % len(shape) if call.definition.has_classes else None
         floats = {"prediction": prediction, **(more_inputs or {})}
         self._inputs = {name: ns.to_float(values, precision) for name, values in floats.items()}
-        self._rows: Rows | None = None
+        self._rows: RowSpec | None = None
         self._is_refused = self._is_ignored = False
         self._read_target(prediction, target, precision)
 

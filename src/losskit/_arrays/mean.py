@@ -8,7 +8,7 @@ import numpy as np
 from losskit._arrays.interpreter import Interpreter
 from losskit._arrays.namespace import Namespace, Values
 from losskit._call import Call
-from losskit._definition.classwise import ClassLoss, Rows
+from losskit._definition.classwise import ClassLoss, RowSpec
 
 
 def within(ns: Namespace, values: Values, low: float = 0.0, high: float = math.inf) -> Values:
@@ -27,10 +27,10 @@ def read_labels(ns: Namespace, call: Call, labels: Values, classes: int) -> tupl
     return indices, ~is_class, False if call.ignore_index is None else labels == call.ignore_index
 
 
-def rows_for(call: Call, classes: Any, is_labelled: bool, *epsilons: float) -> Rows:
+def rows_for(call: Call, classes: Any, is_labelled: bool, *epsilons: float) -> RowSpec:
     """While a program is being recorded, `classes` stays a symbol unless its value is needed."""
     if not isinstance(classes, int):
-        needed = call.bind("loss", Rows(1, is_labelled)).program.options
+        needed = call.bind("loss", RowSpec(1, is_labelled)).program.options
         classes = int(classes) if needed & {"classes", "prediction", "target"} else 1
     return ClassLoss.rows(classes, is_labelled, *epsilons)
 

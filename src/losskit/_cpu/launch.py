@@ -18,8 +18,7 @@ from losskit._cpu.forking import compiling
 from losskit._cpu.threads import ALONE, SHARE_COST, SHARING_COST, Team, team_for
 from losskit._expr.program import Bound, Program
 from losskit._rows.program import RowProgram
-from losskit._types import Array as Array
-from losskit._types import Precision
+from losskit._types import Array, Precision
 
 # Labels, targets for each class, weights, class weights, and the label to ignore.
 Targets: TypeAlias = tuple[Array | None, Array | None, Array | None, Array | None, int | None]

@@ -33,7 +33,7 @@ class RowLoss(NamedTuple):
     skipped: Operand = False
 
 
-class Rows(NamedTuple):
+class RowSpec(NamedTuple):
     """What a class loss's program depends on, besides the options."""
 
     classes: int
@@ -52,13 +52,13 @@ class ClassLoss(Definition):
     has_classes = True
 
     @staticmethod
-    def rows(classes: int, is_labelled: bool, *epsilons: float) -> Rows:
+    def rows(classes: int, is_labelled: bool, *epsilons: float) -> RowSpec:
         """`epsilons` are those of the prediction's and the target's types, or 0 for integers."""
         prediction, target = (_checks.row_sum_tolerance(epsilon, classes) for epsilon in epsilons)
-        return Rows(classes, is_labelled, (prediction, target))
+        return RowSpec(classes, is_labelled, (prediction, target))
 
     def bind(
-        self, options: Options, wanted: Wanted = "loss", rows: Rows | None = None
+        self, options: Options, wanted: Wanted = "loss", rows: RowSpec | None = None
     ) -> Bound[RowProgram]:
         """For "hessian", the program gives the second derivative in the place of the gradient."""
         assert rows is not None
@@ -73,7 +73,7 @@ class ClassLoss(Definition):
         tolerances = dict(zip(("prediction", "target"), rows.tolerances, strict=True))
         return self._bound((wanted, rows), options, program, classes=rows.classes, **tolerances)
 
-    def _program(self, options: dict[str, Any], wanted: Wanted, rows: Rows) -> RowProgram:
+    def _program(self, options: dict[str, Any], wanted: Wanted, rows: RowSpec) -> RowProgram:
         checks_target = self.checks_target and not rows.is_labelled
         domains = {
             "prediction": self.prediction,

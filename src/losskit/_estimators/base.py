@@ -13,9 +13,9 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
 from losskit import _checks, mse, nn
-from losskit._cpu.launch import Array
 from losskit._cpu.network.passes import Rows
 from losskit._trainable import AnyLoss, LossChoice
+from losskit._types import Array
 from losskit.nn.objectives import checked_rows, objective_for
 from losskit.nn.start import best_constant, start_at
 from losskit.nn.stopping import EarlyStopping
@@ -27,6 +27,9 @@ _LEAST_ADAPTIVE_RATE = 1e-6
 
 
 class BaseMLP(BaseEstimator):  # type: ignore[misc]
+    network_: nn.Network
+    t_: int
+
     def __init__(
         self,
         hidden_layer_sizes: int | Sequence[int] = (100,),

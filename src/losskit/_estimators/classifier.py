@@ -8,9 +8,9 @@ from sklearn.utils.multiclass import type_of_target, unique_labels
 from sklearn.utils.validation import column_or_1d
 
 import losskit as lk
-from losskit._cpu.launch import Array
 from losskit._estimators.base import BaseMLP
 from losskit._trainable import AnyLoss, chosen_loss, losses_for
+from losskit._types import Array
 
 
 def _has_probabilities(classifier: "MLPClassifier") -> bool:
@@ -46,17 +46,17 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
             (scores > 0).astype(int) if self._multilabel else self.classes_[scores.argmax(axis=1)]
         )
 
-    @available_if(lambda self: not _has_probabilities(self))  # type: ignore[untyped-decorator]
+    @available_if(lambda self: not _has_probabilities(self))
     def decision_function(self, X: ArrayLike) -> Array:
         scores = self._logits(X)
         return scores[:, 0] if self.n_outputs_ == 1 else scores
 
-    @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
+    @available_if(_has_probabilities)
     def predict_proba(self, X: ArrayLike) -> Array:
         scores = self._scores(X)
         return lk.sigmoid(scores) if self._multilabel else lk.softmax(scores)
 
-    @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
+    @available_if(_has_probabilities)
     def predict_log_proba(self, X: ArrayLike) -> Array:
         scores = self._scores(X)
         return -np.logaddexp(0, -scores) if self._multilabel else lk.log_softmax(scores)

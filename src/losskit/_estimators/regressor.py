@@ -5,9 +5,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
-from losskit._cpu.launch import Array
 from losskit._estimators.base import BaseMLP
 from losskit._trainable import AnyLoss, chosen_loss, losses_for
+from losskit._types import Array
 
 
 class MLPRegressor(MultiOutputMixin, RegressorMixin, BaseMLP):  # type: ignore[misc]

@@ -18,7 +18,7 @@ def stop_gradient(x: Operand) -> Expr:
 
 
 def with_derivative(value: Operand, x: Operand, derivative: Operand) -> Expr:
-    """`value`, differentiated as the straight line in a finite `x` with the given slope."""
+    """`value`, whose derivative in a finite `x` is the given one, and has none of its own."""
     return apply("with_derivative", stop_gradient(value), x, stop_gradient(derivative))
 
 

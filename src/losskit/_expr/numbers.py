@@ -41,7 +41,7 @@ _MEANINGS: dict[str, Callable[..., Any]] = {
     "not": np.logical_not,
     "pow": np.power,
     "magnitude": np.abs,
-    **SERIES,
+    **{name: series.__call__ for name, series in SERIES.items()},
     "sigmoid": _sigmoid,
     "sigmoid_derivative": lambda x: _sigmoid(x) * _sigmoid(-x),
     "softplus": _softplus,

@@ -13,7 +13,7 @@ from jax import Array
 
 from losskit._call import Call
 from losskit._cpu import launch, xla
-from losskit._definition.classwise import ClassLoss, Rows
+from losskit._definition.classwise import ClassLoss, RowSpec
 from losskit._expr.functions import function
 from losskit._expr.graph import walk
 from losskit._expr.program import Bound
@@ -70,7 +70,7 @@ def _bound_activation(name: Any) -> Bound[Any]:
     return function(name) if name == "sigmoid" else activation(name)
 
 
-def _rows(call: Call, operands: Operands) -> Rows | None:
+def _rows(call: Call, operands: Operands) -> RowSpec | None:
     prediction, target = operands[:2]
     if target is None or not call.definition.has_classes:
         return None

@@ -12,7 +12,7 @@ from losskit import _checks
 from losskit._call import Call, checked_divisor
 from losskit._cpu import launch
 from losskit._cpu.launch import Targets
-from losskit._definition.classwise import ClassLoss, Rows
+from losskit._definition.classwise import ClassLoss, RowSpec
 from losskit._numpy import repeats
 from losskit._numpy.arrays import (
     FLOAT_TYPE,
@@ -125,7 +125,7 @@ def _described(
     axes: Axes,
     target_shape: Shape,
     target_dtype: np.dtype[Any],
-) -> tuple[Geometry, Rows]:
+) -> tuple[Geometry, RowSpec]:
     geometry, is_labelled = (
         geometry_of(shape, call.axis, axes),
         call.is_labelled(shape, target_shape),
@@ -146,7 +146,7 @@ def _rerun(run: launch.Run, divisor: float, is_labelled: bool) -> repeats.Rerun:
 
 def _total_count(
     call: Call,
-    rows: Rows,
+    rows: RowSpec,
     precision: Precision,
     geometry: Geometry,
     predictions: Array,

@@ -48,7 +48,7 @@ def evaluate(
     loss = loss.snapshot(options) if loss.is_custom else loss
     if weight is normalizer is out is parameter is None and type(reduction) is str:
         kind = loss, options, form, reduction
-        if (result := repeats.repeat(kind, prediction, target)) is not None:  # type: ignore[arg-type]
+        if (result := repeats.repeat(kind, prediction, target)) is not None:
             return result
 
     prediction, target = as_array("prediction", prediction), as_array("target", target)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 import losskit as lk
-from losskit._cpu.launch import Array
+from losskit._types import Array
 from losskit.experiments.chosen_loss import scaled_objective
 from losskit.experiments.folds import Fold, Part
 from losskit.experiments.measures import Answers

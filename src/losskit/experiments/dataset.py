@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from losskit._cpu.launch import Array
+from losskit._types import Array
 from losskit.experiments import second_table
 from losskit.experiments.chosen_loss import ChosenLoss, check_domain
 from losskit.experiments.folds import FEWEST_ROWS_TO_SPLIT, Columns, Fold

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from losskit._cpu.launch import Array
+from losskit._types import Array
 from losskit.tables.encoding import Column
 from losskit.tables.labels import Labels
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from losskit._cpu.launch import Array
+from losskit._types import Array
 from losskit.experiments.chosen_loss import scaled_target
 from losskit.experiments.splitting import Splitter
 from losskit.nn.objectives import Objective

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from losskit._cpu.launch import Array
+from losskit._types import Array
 from losskit.experiments.duplicates import duplicate_groups
 from losskit.experiments.ordering import log_evidence, memory
 from losskit.experiments.splitting import AtRandom, InGroups, InStretches, Splitter

@@ -9,7 +9,7 @@ import math
 import numpy as np
 from scipy.special import stdtrit
 
-from losskit._cpu.launch import Array
+from losskit._types import Array
 
 Interval = tuple[float, float]
 

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 import losskit as lk
-from losskit._cpu.launch import Array
+from losskit._types import Array
 from losskit.experiments.folds import Fold, Part
 from losskit.nn import Network
 from losskit.nn.objectives import Objective

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from losskit._cpu.launch import Array
+from losskit._types import Array
 from losskit.tables.encoding import Category, Column, Feature
 from losskit.tables.labels import Labels, label_key
 from losskit.tables.names import listed

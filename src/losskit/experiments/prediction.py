@@ -10,7 +10,7 @@ import numpy as np
 from duckdb import DuckDBPyConnection
 
 import losskit as lk
-from losskit._cpu.launch import Array
+from losskit._types import Array
 from losskit.experiments.odd_inputs import OddInputs
 from losskit.nn import Model
 from losskit.tables.dialect import Dialect

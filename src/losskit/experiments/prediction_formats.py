@@ -8,7 +8,7 @@ from functools import cache
 import numpy as np
 from duckdb import DuckDBPyConnection
 
-from losskit._cpu.launch import Array
+from losskit._types import Array
 from losskit.experiments.prediction import Batch
 from losskit.tables.numerals import is_numeral
 from losskit.tables.reading import connect

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from losskit._cpu.launch import Array
+from losskit._types import Array
 from losskit.experiments import intervals
 from losskit.experiments.intervals import Interval
 from losskit.experiments.measures import Answers, from_mean

@@ -9,7 +9,7 @@ from typing import Protocol
 
 import numpy as np
 
-from losskit._cpu.launch import Array
+from losskit._types import Array
 
 # The most blocks that an interval is estimated from. A log has fewer, since only long stretches
 # are nearly independent.

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from losskit._cpu.launch import Array
+from losskit._types import Array
 from losskit.explorer import charts
 from losskit.explorer.markup import MINUS, shown, typeset
 from losskit.explorer.view import Buttons, Control, Slider, View, true_class_choice

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from losskit._cpu.launch import Array
+from losskit._types import Array
 from losskit.export import footprint
 from losskit.export.identifiers import Scope, with_letter_first
 from losskit.export.plan import Plan, choices, gap_spellings

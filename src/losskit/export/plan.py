@@ -8,7 +8,7 @@ from typing import Generic, NamedTuple, TypeVar
 import numpy as np
 
 from losskit import nn
-from losskit._cpu.launch import Array
+from losskit._types import Array
 from losskit.export.trials import Trials, trials_for
 from losskit.tables.encoding import LARGEST_LOGARITHM, Category, Feature, Number, Target
 from losskit.tables.labels import exact_only, missing_spellings, tidy

@@ -6,7 +6,7 @@ import numpy as np
 
 import losskit as lk
 from losskit import nn
-from losskit._cpu.launch import Array
+from losskit._types import Array
 from losskit.tables.encoding import Category, Column, Feature, Number, Target, encode
 from losskit.tables.labels import Labels
 

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from scipy.special import logit
 
 import losskit as lk
-from losskit._cpu.launch import Array
+from losskit._types import Array
 
 
 class Chain(NamedTuple):

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import losskit as lk
-from losskit._cpu.launch import Array
+from losskit._types import Array
 
 
 class ClassLesson(NamedTuple):

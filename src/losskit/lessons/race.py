@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from losskit import nn
-from losskit._cpu.launch import Array
+from losskit._types import Array
 from losskit.experiments.comparison import LEARNING_RATES, make_confidently_wrong
 from losskit.experiments.dataset import Choices, Dataset, prepare
 from losskit.experiments.examples import example_table

@@ -11,8 +11,8 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from losskit._cpu.launch import Array
 from losskit._files import replacing
+from losskit._types import Array
 from losskit.nn.model import Model
 from losskit.nn.network import Network
 from losskit.tables.encoding import Category, Feature, Number, Target

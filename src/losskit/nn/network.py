@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from losskit import _checks
-from losskit._cpu.launch import Array
 from losskit._cpu.network import launch
 from losskit._expr.functions import function
 from losskit._expr.program import Bound, Program
 from losskit._numpy.activations import sigmoid, softmax
 from losskit._numpy.arrays import as_array, entry
+from losskit._types import Array
 
 ACTIVATIONS: dict[str, Bound[Program] | None] = {
     **{name: function(name) for name in ("relu", "tanh", "sigmoid")},

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from losskit._call import Call
 from losskit._cpu.network.passes import Rows
-from losskit._definition.classwise import Rows as ClassRows
+from losskit._definition.classwise import RowSpec
 from losskit._definition.domains import Domain
 from losskit._expr.program import Bound
 from losskit._numpy.arrays import as_array, entry
@@ -55,7 +55,7 @@ class Objective(NamedTuple):
         call = Call(definition, options)
         if parameter is not None:
             parameter = checked_parameter(call.parameter, parameter, (units,))[0]
-        return call.bind("loss", ClassRows(units) if definition.has_classes else None), parameter
+        return call.bind("loss", RowSpec(units) if definition.has_classes else None), parameter
 
     def refuses(self, targets: Array) -> Array:
         """A mask of the numbers that are outside the loss's domain."""

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from losskit._cpu.launch import Array
 from losskit._cpu.network.launch import UPDATE_ROWS, Stepper
 from losskit._cpu.network.optimizers import Optimizer
 from losskit._cpu.network.passes import Rows
+from losskit._types import Array
 from losskit.nn.network import ACTIVATIONS, Network
 from losskit.nn.objectives import objective_for
 from losskit.nn.settings import Settings

@@ -9,7 +9,7 @@ from bokeh.models import ColumnDataSource, HoverTool, LinearColorMapper, Numeral
 from bokeh.palettes import Blues256, Viridis256
 from bokeh.plotting import figure
 
-from losskit._cpu.launch import Array
+from losskit._types import Array
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#F0E442", "#000000")

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from losskit._cpu.launch import Array
+from losskit._types import Array
 from losskit.experiments import summaries
 from losskit.experiments.comparison import NORMAL, STARTS, Comparison
 from losskit.experiments.dataset import Dataset

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from bokeh.models import HoverTool, NumeralTickFormatter
 
-from losskit._cpu.launch import Array
 from losskit._summary import percent
+from losskit._types import Array
 from losskit.plots import figures
 from losskit.plots.figures import COLOURS, blank_figure, move_legend_below
 from losskit.scoring.results import LOSS_STEP, ClassScores, ConfidenceBin, NumberScores, Scores

@@ -6,8 +6,8 @@ from typing import Any, Literal
 import numpy as np
 
 from losskit import _checks
-from losskit._cpu.launch import Array
 from losskit._numpy.arrays import as_array
+from losskit._types import Array
 from losskit.scoring.blocks import Block, Wording
 from losskit.scoring.candidates import Column, Request
 from losskit.scoring.classes import MISSING, Classes

@@ -2,7 +2,7 @@
 
 import math
 
-from losskit._cpu.launch import Array
+from losskit._types import Array
 from losskit.scoring.results import ConfidenceBin
 
 

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
-from losskit._cpu.launch import Array
+from losskit._types import Array
 from losskit.scoring.blocks import Wording
 from losskit.scoring.names import keys_of
 from losskit.tables.labels import label_key

@@ -9,7 +9,7 @@ from itertools import chain
 import numpy as np
 
 from losskit._cpu import launch
-from losskit._cpu.launch import Array
+from losskit._types import Array
 from losskit.losses.cross_entropy_with_probs import cross_entropy_with_probs
 from losskit.scoring import calibration, distributions, programs
 from losskit.scoring.blocks import Block, EvenSample, Wording, Worst, cache_sized, figures_of

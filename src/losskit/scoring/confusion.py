@@ -1,6 +1,6 @@
 """Precision and recall for each class."""
 
-from losskit._cpu.launch import Array
+from losskit._types import Array
 
 # Past this, results hold no confusion matrix.
 MOST_CONFUSED_CLASSES = 1000

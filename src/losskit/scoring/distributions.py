@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from losskit._cpu.launch import Array
+from losskit._types import Array
 
 # What bfloat16, or two significant digits, can leave.
 _SLACK = 0.005

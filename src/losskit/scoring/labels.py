@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from losskit._cpu.launch import Array
+from losskit._types import Array
 from losskit.scoring.blocks import Block, Wording, cache_sized
 from losskit.scoring.candidates import Request
 from losskit.scoring.classes import Classes

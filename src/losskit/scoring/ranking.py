@@ -11,7 +11,7 @@ from typing import IO, TypeAlias
 
 import numpy as np
 
-from losskit._cpu.launch import Array
+from losskit._types import Array
 
 # ROC AUC and average precision.
 Figures: TypeAlias = tuple[float | None, float | None]

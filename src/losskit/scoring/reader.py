@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from duckdb import DuckDBPyConnection
 
-from losskit._cpu.launch import Array
+from losskit._types import Array
 from losskit.scoring.blocks import Block, Wording
 from losskit.scoring.candidates import Column, Request
 from losskit.scoring.classes import MISSING, UNKNOWN, Classes

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from losskit._cpu.launch import Array
+from losskit._types import Array
 from losskit.losses.mae import mae
 from losskit.losses.mse import mse
 from losskit.scoring.blocks import Block, EvenSample, Wording, Worst, cache_sized

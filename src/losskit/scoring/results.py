@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any, TypeAlias
 
-from losskit._cpu.launch import Array
+from losskit._types import Array
 
 # The least probability in the floored log loss.
 FLOOR = 1e-15

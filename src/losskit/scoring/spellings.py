@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from losskit._cpu.launch import Array
+from losskit._types import Array
 from losskit.scoring.blocks import Wording
 from losskit.scoring.classes import MISSING, UNKNOWN
 from losskit.tables.labels import Labels, Settled, label_key, settle, tidy

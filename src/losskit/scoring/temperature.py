@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from losskit._cpu.launch import Array
+from losskit._types import Array
 from losskit.scoring.blocks import figures_of
 from losskit.scoring.programs import tempered
 

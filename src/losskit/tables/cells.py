@@ -6,7 +6,7 @@ from pathlib import Path
 import duckdb
 import numpy as np
 
-from losskit._cpu.launch import Array
+from losskit._types import Array
 from losskit.tables.dialect import Dialect, Mark, is_workbook
 from losskit.tables.labels import fold
 from losskit.tables.numerals import NUMERIC_GAPS, number_sql, plain_number_sql, quoted, shown_mark

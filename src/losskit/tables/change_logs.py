@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from losskit._cpu.launch import Array
+from losskit._types import Array
 from losskit.tables.cells import Cells
 from losskit.tables.dialect import Dialect
 from losskit.tables.names import listed

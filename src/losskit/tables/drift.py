@@ -9,7 +9,7 @@ import re
 
 import numpy as np
 
-from losskit._cpu.launch import Array
+from losskit._types import Array
 from losskit.tables.encoding import Column
 from losskit.tables.labels import Labels
 from losskit.tables.names import has_word

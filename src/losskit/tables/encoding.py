@@ -6,7 +6,7 @@ from typing import ClassVar, Literal, Self, TypeAlias
 import numpy as np
 
 from losskit import _checks
-from losskit._cpu.launch import Array
+from losskit._types import Array
 from losskit.tables.labels import Labels
 
 MOST_CATEGORIES = 250

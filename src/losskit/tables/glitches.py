@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from losskit._cpu.launch import Array
+from losskit._types import Array
 from losskit.tables.encoding import Column
 from losskit.tables.labels import Labels
 

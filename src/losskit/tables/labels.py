@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from losskit._cpu.launch import Array
+from losskit._types import Array
 from losskit.tables.numerals import GAPS, NUMERIC_GAPS, is_numeral
 
 _NUMERAL = re.compile(r"[+-]?\d+(\.\d+|,0+|,\d{1,2})?", re.ASCII)

@@ -19,7 +19,7 @@ from typing import NamedTuple
 import duckdb
 import numpy as np
 
-from losskit._cpu.launch import Array
+from losskit._types import Array
 from losskit.tables import limits, sources
 from losskit.tables.cells import Cells
 from losskit.tables.change_logs import Carrier

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from losskit._cpu.launch import Array
+from losskit._types import Array
 from losskit.tables.drift import DRIFT, ROW_NUMBER
 from losskit.tables.encoding import Column
 from losskit.tables.labels import Labels, Settled, fold, label_key, settle

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from losskit._cpu.launch import Array
+from losskit._types import Array
 from losskit.tables.drift import drifting
 from losskit.tables.encoding import Column
 from losskit.tables.glitches import foretell_target, make_up_category, recur, wild_cells

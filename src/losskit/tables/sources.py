@@ -13,7 +13,7 @@ from typing import NamedTuple
 import duckdb
 import numpy as np
 
-from losskit._cpu.launch import Array
+from losskit._types import Array
 from losskit.tables import limits
 from losskit.tables.dialect import BLANKS, Dialect, Mark, is_parquet
 from losskit.tables.layout import Layout, find_layout

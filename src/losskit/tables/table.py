@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from losskit._cpu.launch import Array
+from losskit._types import Array
 from losskit.tables.cells import Cells
 from losskit.tables.dialect import unit_of
 from losskit.tables.headings import column_names, find_name, matching_order

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from losskit._cpu.launch import Array
+from losskit._types import Array
 from losskit.tables.cells import Cells
 from losskit.tables.dialect import Dialect
 from losskit.tables.labels import fold

@@ -4,7 +4,7 @@ from collections import Counter
 
 import numpy as np
 
-from losskit._cpu.launch import Array
+from losskit._types import Array
 from losskit.tables.table import Table
 
 _TOTAL = r"\W*totals?\W*"

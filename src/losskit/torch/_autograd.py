@@ -17,7 +17,7 @@ from torch import Tensor
 
 from losskit._call import Call
 from losskit.torch import _context, _rules
-from losskit.torch._cpu.kernel import Kernel
+from losskit.torch._cpu.kernel import CpuKernel
 from losskit.torch._layout import beside, is_freed
 from losskit.torch._operators import gradients
 from losskit.torch._revision import rescaled, revised
@@ -36,7 +36,7 @@ def _saves_gradient(call: Call, input: Tensor) -> bool:
 
 class FusedLoss(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, kernel: Kernel, *tensors: Any) -> Tensor:
+    def forward(ctx: Any, kernel: CpuKernel, *tensors: Any) -> Tensor:
         call, expected = kernel.call, None
         if _saves_gradient(call, tensors[0]):
             expected = kernel.expected or _latest_upstream.get(call.definition.key, 1.0)

@@ -20,7 +20,7 @@ from losskit._call import Call
 from losskit._cpu import launch
 from losskit._types import Array
 from losskit.torch import _rules
-from losskit.torch._cpu.kernel import Kernel
+from losskit.torch._cpu.kernel import CpuKernel
 from losskit.torch._cpu.memory import stand_in
 from losskit.torch._cpu.screens import disagreement
 from losskit.torch._cpu.teams import team_for
@@ -33,7 +33,9 @@ _MOST_PARTS, _SMALLEST_PART = 64, 1 << 20
 _FEWEST_SAMPLES = 4
 
 
-def revised(kernel: Kernel, tensors: Tensors, saved: Tensor, scale: float, ratio: float) -> Tensor:
+def revised(
+    kernel: CpuKernel, tensors: Tensors, saved: Tensor, scale: float, ratio: float
+) -> Tensor:
     """For a `grad_output` of `scale`, which is `ratio` times the expected one."""
     call = kernel.call
     axis, parts = _cut(call, saved)
@@ -91,12 +93,14 @@ def _narrowed(call: Call, tensors: Tensors, axis: int, start: int, length: int) 
         None if has_classes else last,
     )
     for tensor, own in zip((input, target, weight, parameter), axes, strict=True):
-        is_whole = tensor is None or own is None or tensor.ndim < -own or tensor.shape[own] == 1
-        yield tensor if is_whole else tensor.narrow(own, start, length)
+        if tensor is None or own is None or tensor.ndim < -own or tensor.shape[own] == 1:
+            yield tensor
+        else:
+            yield tensor.narrow(own, start, length)
 
 
 def _recomputed(
-    kernel: Kernel, tensors: Tensors, saved: Tensor, scale: float, ratio: float
+    kernel: CpuKernel, tensors: Tensors, saved: Tensor, scale: float, ratio: float
 ) -> Tensor | None:
     """None if the inputs have changed, which a refusal means too."""
     with suppress(_rules.InputError):

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 from losskit._cpu.classwise.job import ClassJob
 from losskit._cpu.classwise.packing import Packing
-from losskit._cpu.classwise.plan import Layout
+from losskit._cpu.classwise.plan import TileLayout
 from losskit._cpu.classwise.split import Sharded, Split
-from losskit._cpu.classwise.sweeps import Columns, Rows, Sweeper
+from losskit._cpu.classwise.sweeps import ColumnSweeper, RowSweeper, Sweeper
 from losskit._cpu.classwise.tile import Arrays, Memo, Tile
 from losskit._cpu.simd.basics import lane_count, smaller
 from losskit._cpu.simd.control import loop
@@ -26,7 +26,7 @@ def _rows(job: ClassJob, start: Vector, stop: Vector, scratch: Pointer, visit: _
     classes, span = job.sizes.classes, job.sizes.span
     with loop(start, stop, span) as first:
         visit(
-            Rows(
+            RowSweeper(
                 job,
                 tile_lanes(job),
                 first,
@@ -56,7 +56,7 @@ def _packed(job: ClassJob, start: Vector, stop: Vector, scratch: Pointer, visit:
                 packing.pack(array, buffer)
         with loop(0, packing.count, lanes) as done:
             visit(
-                Columns(
+                ColumnSweeper(
                     job,
                     lanes,
                     first + done,
@@ -85,9 +85,9 @@ def _split(job: ClassJob, start: Vector, stop: Vector, _scratch: Pointer, visit:
         end = smaller(begin + span, classes)
         piece: Sweeper
         if job.recipe.layout == "split_rows":
-            piece = Rows(*samples, arrays=arrays, memo=None, start=begin, stop=end)
+            piece = RowSweeper(*samples, arrays=arrays, memo=None, start=begin, stop=end)
         else:
-            piece = Columns(
+            piece = ColumnSweeper(
                 *samples, arrays=arrays, memo=None, start=begin, stop=end, pitch=inner, padded=False
             )
         visit(Split(*samples, piece=piece, unit=unit, first_unit=tile * pieces, pieces=pieces))
@@ -98,11 +98,11 @@ def _sharded(job: ClassJob, start: Vector, stop: Vector, _scratch: Pointer, visi
     with loop(start, stop, lanes) as first:
         samples = job, lanes, first, smaller(stop - first, lanes)
         arrays = Arrays.of(job).at(first * classes)
-        piece = Rows(*samples, arrays=arrays, memo=None, start=first.like(0), stop=classes)
+        piece = RowSweeper(*samples, arrays=arrays, memo=None, start=first.like(0), stop=classes)
         visit(Sharded(*samples, piece=piece))
 
 
-FOR_EACH_TILE: dict[Layout, Callable[[ClassJob, Vector, Vector, Pointer, _Visit], None]] = {
+FOR_EACH_TILE: dict[TileLayout, Callable[[ClassJob, Vector, Vector, Pointer, _Visit], None]] = {
     "rows": _rows,
     "transposed": _packed,
     "copied": _packed,

@@ -9,7 +9,7 @@ from losskit._cpu.forking import compiling
 from losskit._cpu.threads import SHARE_COST, SHARING_COST
 from losskit._rows.program import RowProgram
 
-Layout = Literal["rows", "transposed", "copied", "split_rows", "split_columns", "sharded"]
+TileLayout = Literal["rows", "transposed", "copied", "split_rows", "split_columns", "sharded"]
 
 # Terms that one float32 lane adds up before its sum moves to float64.
 SHORT_SUM = 32
@@ -30,7 +30,7 @@ class Recipe:
     """What a kernel is compiled for."""
 
     program: RowProgram
-    layout: Layout
+    layout: TileLayout
     long_sums: bool
     # Two or three classes are transposed by code made for that number. Otherwise 0.
     classes: int
@@ -93,7 +93,7 @@ def plan_for(
         scratch = kept * span * (classes + lanes)
     else:
         transposed = inner == 1 and classes > 1
-        layout: Layout = "transposed" if transposed else "copied"
+        layout: TileLayout = "transposed" if transposed else "copied"
         exact_classes = classes if transposed and classes < 4 else 0
         recipe = _recipe(program, layout, classes > SHORT_SUM, exact_classes)
         group = 2 * lanes
@@ -109,7 +109,7 @@ def plan_for(
 def _split(
     program: RowProgram, samples: int, classes: int, inner: int, lanes: int, cost: int
 ) -> Plan:
-    layout: Layout = "split_rows" if inner == 1 else "split_columns"
+    layout: TileLayout = "split_rows" if inner == 1 else "split_columns"
     tile_lanes = lanes if inner == 1 else 2 * lanes
     tiles = samples // inner * -(-inner // tile_lanes)
     span = max(_SMALLEST_PIECE // min(inner, tile_lanes), -(-classes // _MOST_PIECES))

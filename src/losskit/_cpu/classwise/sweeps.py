@@ -68,7 +68,7 @@ class Sweeper(Tile):
 
 
 @dataclass(kw_only=True)
-class Rows(Sweeper):
+class RowSweeper(Sweeper):
     """Vectors run along each sample's classes, which lie side by side."""
 
     def reduce_unrounded(self, combination: Combination, count: int, step: Step) -> Terms:
@@ -135,7 +135,7 @@ class Rows(Sweeper):
 
 
 @dataclass(kw_only=True)
-class Columns(Sweeper):
+class ColumnSweeper(Sweeper):
     """Vectors run across the samples, whose classes lie `pitch` apart."""
 
     pitch: Vector

@@ -76,7 +76,7 @@ class Stepper:
         units = sizes[-1]
         if not isinstance(loss.program, RowProgram):
             stage = pointwise_stage(loss.program, len(loss.uniforms), real.type)
-            values = [] if parameter is None else np.resize(parameter, batch_size * units)
+            values: Any = [] if parameter is None else np.resize(parameter, batch_size * units)
             context = new_context(loss, np.asarray(values, real))
             kind = passes.SIGMOID if output == "sigmoid" else passes.LINEAR
             width, target_type = units, real

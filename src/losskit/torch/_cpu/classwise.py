@@ -9,7 +9,7 @@ from torch import Tensor
 from losskit._call import Call
 from losskit._cpu import launch
 from losskit._types import Precision
-from losskit.torch._cpu.kernel import Kernel, Operands
+from losskit.torch._cpu.kernel import CpuKernel, Operands
 from losskit.torch._cpu.memory import stand_in
 from losskit.torch._cpu.screens import outside
 from losskit.torch._cpu.teams import team_for
@@ -26,7 +26,7 @@ def class_kernel(call: Call, tensors: Tensors) -> "ClassKernel":
     return (ScaledClassKernel if is_scaled else ClassKernel)(call, tensors)
 
 
-class ClassKernel(Kernel):
+class ClassKernel(CpuKernel):
     def __init__(self, call: Call, tensors: Tensors, precision: Precision | None = None) -> None:
         layout = ClassLayout(call, tensors)
         self._is_labelled, self._counts = layout.is_labelled, layout.counts
@@ -45,9 +45,10 @@ class ClassKernel(Kernel):
         return [target, None, weight, parameter] if self._is_labelled else [None, *operands]
 
     def _prepare(self, arrays: tuple[Any, ...], program: Any = None) -> launch.Run:
-        job: Any = program or self._program, self._precision, self._counts, arrays
         ignore_index = self.call.ignore_index if self._is_labelled else None
-        return launch.prepare_classwise(*job, ignore_index, team_for)
+        return launch.prepare_classwise(
+            program or self._program, self._precision, self._counts, arrays, ignore_index, team_for
+        )
 
     def _total_count(self, tensors: Tensors, addresses: Operands) -> float:
         if self._count is None:

@@ -29,7 +29,7 @@ Operands = list[Any]
 _LARGEST_FLOAT32 = torch.finfo(torch.float32).max
 
 
-class Kernel(ABC):
+class CpuKernel(ABC):
     is_on_device = False
     # The `grad_output` that `_autograd.py` expects next.
     expected: float | None = None

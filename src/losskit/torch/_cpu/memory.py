@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from losskit._cpu.launch import Array
 from losskit._cpu.storage import BFLOAT16
+from losskit._types import Array
 
 NUMPY_TYPE: dict[torch.dtype, np.dtype[Any]] = {
     torch.bfloat16: BFLOAT16,

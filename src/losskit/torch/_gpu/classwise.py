@@ -17,7 +17,7 @@ from losskit._gpu.tiles import Shape, shape_for
 from losskit._rows.program import RowProgram
 from losskit._types import Precision
 from losskit.torch._definitions import precision_of, program_for
-from losskit.torch._gpu.kernel import REAL, Kernel, Results, uniforms_of
+from losskit.torch._gpu.kernel import REAL, GpuKernel, Results, uniforms_of
 from losskit.torch._gpu.launch import Launcher
 from losskit.torch._gpu.revision import revision_function
 from losskit.torch._gpu.verification import Variant
@@ -79,7 +79,7 @@ def _largest(program: RowProgram, class_weight: Tensor | None) -> Tensor | None:
     return class_weight.double().nan_to_num(0, 0, 0).abs().max()
 
 
-class ClassKernel(Kernel):
+class ClassKernel(GpuKernel):
     def __init__(self, call: Call, tensors: Tensors, variant: Variant | None) -> None:
         super().__init__(call, tensors, layout := ClassLayout(call, tensors), variant)
         (samples, classes, inner), dtype = layout.counts, tensors[0].dtype

@@ -54,7 +54,7 @@ def uniforms_of(bound: Bound[Program], precision: Precision) -> tuple[Number, ..
     return tuple(as_number(uniform, precision) for uniform in bound.uniforms) or None
 
 
-class Kernel(ABC):
+class GpuKernel(ABC):
     is_on_device = True
     _programs: int
     # A factor of a mean's divisor that the host knows.

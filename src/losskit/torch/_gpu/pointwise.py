@@ -10,7 +10,7 @@ from torch import Tensor
 from losskit._call import Call
 from losskit._gpu.arguments import as_number
 from losskit._gpu.pointwise import BLOCK, WARPS, pointwise, pointwise_function
-from losskit.torch._gpu.kernel import REAL, Kernel, Results, uniforms_of
+from losskit.torch._gpu.kernel import REAL, GpuKernel, Results, uniforms_of
 from losskit.torch._gpu.launch import Launcher
 from losskit.torch._gpu.revision import revision_function
 from losskit.torch._gpu.verification import Variant
@@ -18,7 +18,7 @@ from losskit.torch._layout import Layout
 from losskit.torch._tensors import Tensors
 
 
-class PointwiseKernel(Kernel):
+class PointwiseKernel(GpuKernel):
     def __init__(self, call: Call, tensors: Tensors, variant: Variant | None) -> None:
         super().__init__(call, tensors, layout := Layout(call, tensors), variant)
         self._programs = -(-layout.samples // BLOCK)

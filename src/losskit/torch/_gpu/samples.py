@@ -18,7 +18,7 @@ from losskit._types import Shape
 from losskit.torch import _fallback, _kernels
 from losskit.torch._definitions import precision_of, program_for
 from losskit.torch._gpu.classwise import ClassKernel
-from losskit.torch._gpu.kernel import Kernel
+from losskit.torch._gpu.kernel import GpuKernel
 from losskit.torch._gpu.pointwise import PointwiseKernel
 from losskit.torch._gpu.verification import Comparisons, Variant, is_sound
 from losskit.torch._layout import ClassLayout
@@ -33,7 +33,7 @@ _SPAN = 8.0
 _POINTWISE_SHAPE = 47, 101
 
 
-def checked_kernel(call: Call, tensors: Tensors) -> Kernel | None:
+def checked_kernel(call: Call, tensors: Tensors) -> GpuKernel | None:
     """None unless this kind of kernel has passed its check."""
     input, target = tensors[:2]
     family = ClassKernel if call.definition.has_classes else PointwiseKernel

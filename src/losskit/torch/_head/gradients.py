@@ -47,15 +47,15 @@ class Gradients:
             if not chunks.count:
                 self._total.zero_()
 
-    def add(self, chunk: Chunk, labels: Tensor, label_slopes: Tensor | None) -> None:
+    def add(self, chunk: Chunk, labels: Tensor, label_gradients: Tensor | None) -> None:
         """`chunk.logits` holds their gradient by now."""
-        slopes, input, rows = chunk.padded_logits, chunk.padded_input, len(chunk.logits)
+        logit_gradient, input, rows = chunk.padded_logits, chunk.padded_input, len(chunk.logits)
         rests = None
-        if self._products_round and label_slopes is not None and len(self._weight):
-            labels, rests = self._take_out_labels(chunk.logits, labels, label_slopes)
+        if self._products_round and label_gradients is not None and len(self._weight):
+            labels, rests = self._take_out_labels(chunk.logits, labels, label_gradients)
 
         if self._input is not None:
-            part = self._times_weight(slopes)[:rows]
+            part = self._times_weight(logit_gradient)[:rows]
             if rests is not None:
                 part.addcmul_(rests[:, None], self._weight[labels])
             if self._shard is not None:
@@ -63,21 +63,21 @@ class Gradients:
             self._input[chunk.tokens] = part
         if self._bias is not None:
             for block in self._blocks(len(input)):
-                self._bias[block] += slopes[:, block].sum(0, dtype=self._wide)
+                self._bias[block] += logit_gradient[:, block].sum(0, dtype=self._wide)
             if rests is not None:
                 self._bias.index_add_(0, labels, rests)
         if self._total is not None:
-            self._add_to_total(self._total, slopes, input)
+            self._add_to_total(self._total, logit_gradient, input)
             if rests is not None:
                 self._total.index_add_(0, labels, rests[:, None] * input[:rows])
         elif self._waits:
-            self._waiting = slopes, input.clone()
+            self._waiting = logit_gradient, input.clone()
         self._is_first = False
 
     def unrounded(self) -> list[Any]:
         if self._waiting is not None:
-            slopes, input = self._waiting
-            return [self._input, (slopes.T @ input).to(self._wide), self._bias]
+            logit_gradient, input = self._waiting
+            return [self._input, (logit_gradient.T @ input).to(self._wide), self._bias]
         return [self._input, self._total, self._bias]
 
     def finish(self, scale: Tensor) -> list[Tensor | None]:
@@ -87,60 +87,64 @@ class Gradients:
             scaled(total, scale, dtype) for total, dtype in zip(totals, self._dtypes, strict=True)
         ]
         if self._waiting is not None:
-            slopes, input = self._waiting
+            logit_gradient, input = self._waiting
             out = new_tensor(input, self._weight.shape, input.dtype)
             alpha = scale.item()
-            found[1] = out.addmm_(slopes.T, input, beta=0, alpha=alpha) if alpha else out.zero_()
+            found[1] = (
+                out.addmm_(logit_gradient.T, input, beta=0, alpha=alpha) if alpha else out.zero_()
+            )
         return found
 
     def _take_out_labels(
-        self, slopes: Tensor, labels: Tensor, exact: Tensor
+        self, logit_gradient: Tensor, labels: Tensor, exact: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """What of each label's slope is left for float32 to add, at this shard's class numbers.
+        """What of each label's gradient is left for float32 to add, at this shard's class numbers.
 
-        A label's slope is as large as all the others together. Keeping it from being rounded pays
+        A label's gradient is as large as all the others together. Keeping it from being rounded pays
         for the rounding of each chunk's product. A class that recurs keeps its rounded part in the
-        product, where the other tokens' slopes cancel it before that is rounded.
+        product, where the other tokens' gradients cancel it before that is rounded.
         """
         labels = labels - (0 if self._shard is None else self._shard.first_class)
         is_here = (labels >= 0) & (labels < len(self._weight))
         labels = labels * is_here
         entries = torch.arange(len(labels), device=labels.device), labels
-        rounded = slopes[entries]
+        rounded = logit_gradient[entries]
         if not self._waits:
             _, which, counts = labels.unique(return_inverse=True, return_counts=True)
-            slopes[entries] = rounded = torch.where(is_here & (counts[which] == 1), 0, rounded)
+            logit_gradient[entries] = rounded = torch.where(
+                is_here & (counts[which] == 1), 0, rounded
+            )
         return labels, torch.where(is_here, exact - rounded, 0).to(self._wide)
 
-    def _times_weight(self, slopes: Tensor) -> Tensor:
+    def _times_weight(self, logit_gradient: Tensor) -> Tensor:
         weight = self._weight
-        if onednn.is_faster(weight, len(slopes)):
-            return onednn.linear(slopes, weight.T)
+        if onednn.is_faster(weight, len(logit_gradient)):
+            return onednn.linear(logit_gradient, weight.T)
         if weight.dtype == self._wide or self._products_round:
-            return (slopes @ weight).to(self._wide)
+            return (logit_gradient @ weight).to(self._wide)
         if can_widen_matmul(weight):
-            return torch.mm(slopes, weight, out_dtype=self._wide)
-        part = slopes.new_zeros(len(slopes), weight.shape[1], dtype=self._wide)
-        for block in self._blocks(len(slopes) + weight.shape[1]):
-            part.addmm_(slopes[:, block].float(), weight[block].float())
+            return torch.mm(logit_gradient, weight, out_dtype=self._wide)
+        part = logit_gradient.new_zeros(len(logit_gradient), weight.shape[1], dtype=self._wide)
+        for block in self._blocks(len(logit_gradient) + weight.shape[1]):
+            part.addmm_(logit_gradient[:, block].float(), weight[block].float())
         return part
 
-    def _add_to_total(self, total: Tensor, slopes: Tensor, input: Tensor) -> None:
+    def _add_to_total(self, total: Tensor, logit_gradient: Tensor, input: Tensor) -> None:
         beta = 0 if self._is_first else 1
-        if onednn.is_faster(self._weight, len(slopes)):
-            onednn.add_weight_gradient(total, slopes, input, self._is_first)
+        if onednn.is_faster(self._weight, len(logit_gradient)):
+            onednn.add_weight_gradient(total, logit_gradient, input, self._is_first)
         elif input.dtype == self._wide:
-            total.addmm_(slopes.T, input, beta=beta)
+            total.addmm_(logit_gradient.T, input, beta=beta)
         elif can_widen_matmul(input):
-            torch.addmm(total, slopes.T, input, self._wide, beta=beta, out=total)
+            torch.addmm(total, logit_gradient.T, input, self._wide, beta=beta, out=total)
         elif self._products_round:
             for block in self._blocks(input.shape[1]):
-                product = slopes[:, block].T @ input
+                product = logit_gradient[:, block].T @ input
                 total[block].add_(product) if beta else total[block].copy_(product)
         else:
             # A product in float16 could overflow, and few processors have one.
-            for block in self._blocks(len(slopes)):
-                total[block].addmm_(slopes[:, block].T.float(), input.float(), beta=beta)
+            for block in self._blocks(len(logit_gradient)):
+                total[block].addmm_(logit_gradient[:, block].T.float(), input.float(), beta=beta)
 
     def _blocks(self, numbers_per_class: int) -> Iterator[slice]:
         size = max(self._block_bytes // (4 * max(numbers_per_class, 1)), 1)

@@ -50,15 +50,17 @@ def fill_logits(logits: Tensor, input: Tensor, weight: Tensor, bias: Any, scale:
         torch.mul(product, scale, out=logits[:, block])
 
 
-def add_weight_gradient(total: Tensor, slopes: Tensor, input: Tensor, is_first: bool) -> None:
+def add_weight_gradient(
+    total: Tensor, logit_gradient: Tensor, input: Tensor, is_first: bool
+) -> None:
     input = input.contiguous()
-    # Either the slopes or the product have to be transposed in memory: whichever is smaller.
+    # Either the gradients or the product have to be transposed in memory: whichever is smaller.
     turned = input.T.contiguous() if 2 * len(input) > 3 * input.shape[1] else None
-    for block in _blocks(slopes, total):
+    for block in _blocks(logit_gradient, total):
         if turned is None:
-            product = linear(slopes[:, block].T, input.T)
+            product = linear(logit_gradient[:, block].T, input.T)
         else:
-            product = linear(turned, slopes[:, block].contiguous().T).T
+            product = linear(turned, logit_gradient[:, block].contiguous().T).T
         total[block].copy_(product) if is_first else total[block].add_(product)
 
 

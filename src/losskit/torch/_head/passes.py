@@ -46,11 +46,11 @@ def cross_entropy(
         gradients = Gradients(call, operands, chunks, wanted) if any(wanted) else None
         for chunk in chunks:
             targets = labels[chunk.tokens].contiguous(), weights[chunk.tokens], class_weight
-            losses[chunk.tokens], label_slopes = rows.cross_entropy(
+            losses[chunk.tokens], label_gradients = rows.cross_entropy(
                 kernel, call, chunk.logits, targets, gradients is not None
             )
             if gradients is not None:
-                gradients.add(chunk, targets[0], label_slopes)
+                gradients.add(chunk, targets[0], label_gradients)
 
     value = unit * (losses if loss.reduction == "none" else losses.sum())
     if is_empty is not None:

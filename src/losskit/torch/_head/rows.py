@@ -9,7 +9,7 @@ from torch import Tensor, distributed
 
 from losskit._arrays.losses import outputs_of
 from losskit._call import Call
-from losskit._definition.classwise import Rows
+from losskit._definition.classwise import RowSpec
 from losskit._expr.program import Bound
 from losskit._rows.program import RowProgram
 from losskit._rows.programs import token_statistics
@@ -116,7 +116,7 @@ def _fallback_statistics(logits: Tensor, labels: Tensor, *loss: Any) -> list[Ten
 def _program(purpose: Purpose, loss: Call, classes: int) -> Bound[RowProgram]:
     if purpose == "statistics":
         return token_statistics(loss.option("softcap"))  # type: ignore[arg-type]
-    return loss.bind("loss", Rows(classes, reports_label_gradient=True))
+    return loss.bind("loss", RowSpec(classes, reports_label_gradient=True))
 
 
 def _few_whole_rows(call: HeadCall, logits: Tensor) -> Iterator[tuple[slice, Tensor]]:
