@@ -16,7 +16,7 @@ def derivative(output: Operand, x: Expr) -> Operand:
 
 
 def one_sided_derivative(output: Operand, x: Expr) -> Operand:
-    """For second derivatives, where the mean of a kink's sides would be squared and the curvature lost."""
+    """For second derivatives, which would square the mean of a kink's sides, and so lose it."""
     return _derivative(output, x, one_sided=True)
 
 

@@ -63,17 +63,17 @@ def _update(job: Any, start: Any, stop: Any, _worker: Any) -> Any:
                 place.store(select(abs(average) < _NEGLIGIBLE, 0.0, average), count)
                 return average
 
-            place, slope = parameters + (first + at), (gradient + at).load(lanes, count)
-            length.set(fma(slope, slope, length.get()))
+            place, derivative = parameters + (first + at), (gradient + at).load(lanes, count)
+            length.set(fma(derivative, derivative, length.get()))
             value = place.load(lanes, count)
-            slope = fma(value, decay, slope)
+            derivative = fma(value, decay, derivative)
             if is_adam:
-                mean = averaged(optimizer.velocity, momentum, slope * (1 - momentum))
-                square = averaged(optimizer.squares, beta_2, slope * slope * (1 - beta_2))
+                mean = averaged(optimizer.velocity, momentum, derivative * (1 - momentum))
+                square = averaged(optimizer.squares, beta_2, derivative * derivative * (1 - beta_2))
                 move = mean / (sqrt(square) + epsilon)
             else:
-                velocity = averaged(optimizer.velocity, momentum, slope)
-                move = select(optimizer.nesterov, fma(velocity, momentum, slope), velocity)
+                velocity = averaged(optimizer.velocity, momentum, derivative)
+                move = select(optimizer.nesterov, fma(velocity, momentum, derivative), velocity)
             value = fma(move, -rate, value)
             place.store(select(abs(value) < _NEGLIGIBLE, 0.0, value), count)
 

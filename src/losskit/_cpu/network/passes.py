@@ -23,9 +23,9 @@ class Layers(NamedTuple):
     table: Any
     # Each layer's weights, as [input][unit], then its biases.
     parameters: Any
-    # Each layer's outputs for one batch, and its activation's slopes there.
+    # Each layer's outputs for one batch, and its activation's derivatives there.
     values: Any
-    slopes: Any
+    derivatives: Any
     # The address of a stage, or 0 for none.
     activation: Any
     team: Any
@@ -67,7 +67,7 @@ def _forward(layers: Layers, inputs: Any, rows: int) -> Any:
             copy(offset(weights, width * units), offset(outputs, row * units), units)
         product(layers.team, (inputs, False), (weights, False), outputs, (rows, width, units), True)
         if layers.activation and number < layers.count - 1:
-            arrays = outputs, outputs, outputs, offset(layers.slopes, place), outputs
+            arrays = outputs, outputs, outputs, offset(layers.derivatives, place), outputs
             run_stage(layers.activation, arrays, rows * units, 1.0)
         inputs = outputs
     return inputs
@@ -79,7 +79,7 @@ def _backward(
 ) -> float:
     """Step every layer, and return the gradient's length.
 
-    Each layer's values give way to the loss's slope in them, which the last layer's hold already.
+    Each layer's values give way to the loss's derivative in them, which the last layer's hold already.
     """
     squared_length = 0.0
     for number in range(layers.count - 1, -1, -1):
@@ -94,13 +94,13 @@ def _backward(
                 layers.team, (errors, False), (weights, True), given, (rows, units, width), False
             )
             if layers.activation:
-                multiply(given, offset(layers.slopes, below), rows * width)
+                multiply(given, offset(layers.derivatives, below), rows * width)
         # The weights, then the biases, which do not decay.
         start, size, decay = 0, width * units, optimizer.weight_decay
         for _ in range(2):
-            slopes, span = offset(gradient, start), (first + start, size)
+            derivatives, span = offset(gradient, start), (first + start, size)
             squared_length += update(
-                layers.team, optimizer, rates, layers.parameters, slopes, span, decay
+                layers.team, optimizer, rates, layers.parameters, derivatives, span, decay
             )
             start, size, decay = size, units, 0.0
     return math.sqrt(squared_length)

@@ -44,10 +44,11 @@ class ClassKernel(CpuKernel):
         target, weight, parameter = operands
         return [target, None, weight, parameter] if self._is_labelled else [None, *operands]
 
-    def _prepare(self, arrays: tuple[Any, ...], program: Any = None) -> launch.Run:
+    def _prepare(self, arrays: tuple[Any, ...], other: Any = None) -> launch.Run:
+        program: Any = other or self._program
         ignore_index = self.call.ignore_index if self._is_labelled else None
         return launch.prepare_classwise(
-            program or self._program, self._precision, self._counts, arrays, ignore_index, team_for
+            program, self._precision, self._counts, arrays, ignore_index, team_for
         )
 
     def _total_count(self, tensors: Tensors, addresses: Operands) -> float:

@@ -100,7 +100,7 @@ class Gradients:
     ) -> tuple[Tensor, Tensor]:
         """What of each label's gradient is left for float32 to add, at this shard's class numbers.
 
-        A label's gradient is as large as all the others together. Keeping it from being rounded pays
+        A label's gradient is as large as all the others together. Keeping it unrounded pays
         for the rounding of each chunk's product. A class that recurs keeps its rounded part in the
         product, where the other tokens' gradients cancel it before that is rounded.
         """
