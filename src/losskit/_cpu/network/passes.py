@@ -79,7 +79,7 @@ def _backward(
 ) -> float:
     """Step every layer, and return the gradient's length.
 
-    Each layer's values give way to the loss's derivative in them, which the last layer's hold already.
+    Each layer's values give way to their gradient, which the last layer's hold already.
     """
     squared_length = 0.0
     for number in range(layers.count - 1, -1, -1):
