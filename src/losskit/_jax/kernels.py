@@ -27,6 +27,7 @@ from losskit._types import Precision
 # XLA runs a program of under 1,000 operations at once, and hands a larger one to another thread,
 # which takes longer than a small loss. It counts a kernel as nothing.
 _FEWEST_OPERATIONS = 800
+_FEWEST_ASYNCHRONOUS = 1 << 19
 # The operations that check and apply an element's weight.
 _WEIGHT_OPERATIONS = 10
 # XLA launches a loop for each reduction, which a kernel saves. It counts as this many operations.
@@ -137,7 +138,18 @@ def _run(
     call = xla.custom_call(prepare, inputs, wanted, divisor, precision)
     _register(call.name, call.address)
     types = [jax.ShapeDtypeStruct(*result) for result in call.results]
-    return tuple(jax.ffi.ffi_call(call.name, types)(*call.arguments)[:-1])
+    arguments = [*call.arguments, *_ballast(call.arguments[1])]
+    return tuple(jax.ffi.ffi_call(call.name, types)(*arguments)[:-1])
+
+
+def _ballast(prediction: Array) -> list[Array]:
+    """An unread argument, whose operations make XLA run a large kernel asynchronously.
+
+    Run at once, it would block its caller, whose heap can fault the result's pages in every time.
+    """
+    if prediction.size < _FEWEST_ASYNCHRONOUS:
+        return []
+    return [-prediction.reshape(-1)[: 2 * _FEWEST_OPERATIONS].astype("float32")]
 
 
 @cache
