@@ -39,6 +39,12 @@ def test_value_and_grad_on_several_threads(loss):
     assert_close(run(jax.value_and_grad(loss), x, target), loss.value_and_grad(x, target))
 
 
+def test_a_custom_loss_that_is_defined_again():
+    x, target = np.ones(1000, "f4"), np.zeros(1000, "f4")
+    for _ in range(2):
+        check(lk.custom_loss(lambda prediction, target: 2 * (prediction - target)), x, target)
+
+
 def test_small_calls_need_no_kernel():
     assert not calls_a_kernel(jax.grad(BCE), *BCE.inputs(8, "float32"))
 

@@ -161,7 +161,7 @@ def _register(name: str, address: int) -> None:
 def _accepts_handlers() -> bool:
     """XLA asks each handler for the version of the interface that it was written for."""
     try:
-        _register("losskit_probe", xla.idle_handler())
+        _register(*xla.idle_handler())
     except (RuntimeError, AttributeError, TypeError) as error:
         warn_of_fallback(error)
         return False

@@ -7,7 +7,6 @@ compiled program holds no address of this process.
 import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -103,18 +102,23 @@ def custom_call(
     # JAX may have no 64-bit types.
     arguments[0] = np.array(words, np.int64).view(np.uint32)
     results.append(((scratch[0],), np.dtype(np.uint8)))
-    name = hashlib.sha256(repr((kernel, signature)).encode()).hexdigest()[:20]
-    return CustomCall(f"losskit_{name}", _handler(*kernel, signature), arguments, results)
+    return CustomCall(*_handler(*kernel, signature), arguments, results)
 
 
-def idle_handler() -> int:
-    """The address of a handler that only states its version."""
+def idle_handler() -> tuple[str, int]:
+    """The name and address of a handler that only states its version."""
     return _handler("idle")
 
 
-@cache
-def _handler(family: str, *details: Any) -> int:
+# XLA refuses a second address for a name, which two programs of equal graphs would give it.
+_addresses: dict[str, int] = {}
+
+
+def _handler(family: str, *details: Any) -> tuple[str, int]:
+    name = "losskit_" + hashlib.sha256(repr((family, details)).encode()).hexdigest()[:20]
     with compiling:
         from losskit._cpu.xla.handlers import compile_handler
 
-    return compile_handler(family, *details)
+        if name not in _addresses:
+            _addresses[name] = compile_handler(family, *details)
+    return name, _addresses[name]
