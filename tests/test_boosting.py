@@ -307,6 +307,24 @@ def test_tables_searches_and_pickles(library):
     assert_array_equal(pickle.loads(pickle.dumps(best)).predict(frame), best.predict(frame))
 
 
+@pytest.mark.parametrize(
+    ("wrapper", "kind", "name"),
+    [
+        (BoostingRegressor, "Regressor", "diabetes"),
+        (BoostingClassifier, "Classifier", "breast_cancer"),
+        (BoostingClassifier, "Classifier", "wine"),
+    ],
+)
+def test_dart_that_drops_no_tree_predicts_as_plain_boosting(wrapper, kind, name):
+    inputs, target, _ = table(name)
+    method = "predict" if kind == "Regressor" else "decision_function"
+    dart, plain = (
+        getattr(wrapper(trees("xgboost", kind, booster=booster)).fit(inputs, target), method)
+        for booster in ("dart", "gbtree")
+    )
+    assert_allclose(dart(inputs), plain(inputs), rtol=1e-4, atol=1e-4)
+
+
 @each_library
 def test_a_loss_without_a_usual_link_has_to_name_one(library):
     inputs, target, _ = table("diabetes")
@@ -351,6 +369,11 @@ def classify(loss="cross_entropy", options=None, labels=(0, 1, 1), **keywords):
         (lambda: BoostingRegressor(trees("xgboost", "Classifier")).fit([[1]], [1]), "XGBRegressor"),
         (lambda: classify(shortfall), "no loss of a logit"),
         (lambda: classify(lk.cross_entropy, {"softcap": 3}), "would not apply it"),
+        (lambda: classify(init_model=object()), "a start of their own"),
+        (lambda: classify(base_margin=np.zeros(3)), "leave out base_margin"),
+        (lambda: classify(eval_set=[np.eye(3), [0, 1, 1]]), "must be a tuple"),
+        (lambda: objective(lk.mse, reduction="sum"), "leave out reduction"),
+        (lambda: BoostingRegressor(trees("lightgbm")).fit(np.eye(3), [0, 1, 2]), "3 rows are too"),
         (lambda: classify(labels=[1, 1, 1]), "1 class"),
         (lambda: classify(eval_set=(np.eye(3), [0, 1, 2])), "eval_set has the class 2"),
         (lambda: classify(sample_weight=[1, -1, 1]), r"weight\[1\] is -1"),

@@ -79,6 +79,10 @@ class _Boosting(BaseEstimator):  # type: ignore[misc]
 
         is_single = isinstance(eval_set, tuple) and not isinstance(eval_set[0], tuple)
         sets: Any = [eval_set] if is_single else eval_set or []
+        if not all(isinstance(given, tuple | list) and len(given) in (2, 3) for given in sets):
+            raise TypeError(
+                "eval_set must be a tuple, (X, y) or (X, y, sample_weight), or a list of tuples"
+            )
         rows, validation = data(*training), [data(*given) for given in sets]
         start = objective.start(rows.labels, rows.weights, outputs=outputs)
         self.estimator_ = _libraries.fitted(

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier
 
 from losskit._types import Array
 from losskit.boosting._hessians import POISSON_DAMPING
@@ -14,13 +14,24 @@ from losskit.boosting._objective import Metric, Objective
 
 _LOSS = "the loss takes its place"
 _ON_MARGINS = "it would take margins for predictions, and the loss itself is the metric"
+_START = "the best constant start takes its place"
 _WEIGHTS = "pass sample_weight to fit"
 # Parameters that a custom objective would override, ignore or mislead, each with the reason.
 _UNFIT = {
     **dict.fromkeys(("objective", "objective_type", "app", "application", "loss"), _LOSS),
     **dict.fromkeys(("eval_metric", "metric", "metrics", "metric_types"), _ON_MARGINS),
     **dict.fromkeys(("scale_pos_weight", "class_weight", "is_unbalance"), _WEIGHTS),
-    "base_score": "the best constant start takes its place",
+    "base_score": _START,
+}
+# The same for the keywords of `fit`.
+_UNFIT_KEYWORDS = {
+    "eval_metric": _ON_MARGINS,
+    **dict.fromkeys(("init_score", "base_margin"), _START),
+    **dict.fromkeys(("init_model", "xgb_model"), "its trees grew from a start of their own"),
+    **dict.fromkeys(
+        ("eval_sample_weight", "sample_weight_eval_set", "eval_X", "eval_y"),
+        "pass eval_set=(X, y) or (X, y, sample_weight)",
+    ),
 }
 _HARMLESS = None, "reg:squarederror", "binary:logistic"
 
@@ -50,8 +61,9 @@ def fitted(
     for name, value in estimator.get_params().items():
         if name in _UNFIT and value not in _HARMLESS:
             raise ValueError(f"leave {name} out of the {type(estimator).__name__}: {_UNFIT[name]}")
-    if "eval_metric" in keywords:
-        raise ValueError(f"leave out eval_metric: {_ON_MARGINS}")
+    for name, reason in _UNFIT_KEYWORDS.items():
+        if keywords.get(name) is not None:
+            raise ValueError(f"leave out {name}: {reason}")
     fit = _fit_xgboost if is_xgboost(estimator) else _fit_lightgbm
     model = clone(estimator).set_params(objective=objective)
     return fit(model, objective, start, training, validation, {**keywords})
@@ -73,7 +85,9 @@ def _fit_xgboost(
     validation: Sequence[Data],
     keywords: dict[str, Any],
 ) -> Any:
-    model.set_params(disable_default_eval_metric=True)
+    # Its own start has to be a margin of 0, which DART subtracts from each tree's prediction.
+    is_binary = is_classifier(model) and start.size == 1
+    model.set_params(disable_default_eval_metric=True, base_score=0.5 if is_binary else 0.0)
     if objective.__name__ == "poisson_loss" and model.max_delta_step is None:
         model.set_params(max_delta_step=POISSON_DAMPING)
     if validation:
@@ -118,9 +132,16 @@ def _fit_lightgbm(
             "eval_init_score": [data.starts(start) for data in validation],
             "eval_metric": objective.metric,
         }
-    return model.fit(
-        *training[:2], sample_weight=training.weights, init_score=training.starts(start), **keywords
-    )
+    keywords |= {"sample_weight": training.weights, "init_score": training.starts(start)}
+    try:
+        return model.fit(*training[:2], **keywords)
+    except Exception as error:
+        if "num_features()) > (0)" not in str(error):
+            raise
+        raise ValueError(
+            f"LightGBM can split no column of X: each is constant, or {len(training.labels):,} "
+            "rows are too few for two leaves of min_child_samples"
+        ) from error
 
 
 def _with_row_numbers(objective: Objective, sets: list[Data]) -> tuple[Objective, list[Data]]:

@@ -25,6 +25,8 @@ class MarginLoss:
         self.has_classes = loss.definition.has_classes
         if "axis" in options:
             raise TypeError("a booster's classes are its columns, so leave out axis")
+        for name in options.keys() & {"weight", "reduction", "normalizer"}:
+            raise TypeError(f"a booster weights and adds up its rows itself, so leave out {name}")
         checked = loss.definition.checked(options)
         # The name of a pointwise loss's option that is an array, such as one quantile a column.
         self.array_option = None
