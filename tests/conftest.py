@@ -16,6 +16,9 @@ _OPTIONAL_MODULES = {
     for requirement in requirements
 }
 
+# Test processes share the cores, which spinning threads would take from one another.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+
 if find_spec("torch"):
     import torch
 

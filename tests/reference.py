@@ -75,6 +75,22 @@ def bounded_binary_cross_entropy(p, t):
     return -t * max(mp.log(p), -100) - (1 - t) * max(mp.log(1 - p), -100)
 
 
+def smooth_l1(x, t, beta=1):
+    return (x - t) ** 2 / (2 * beta) if abs(x - t) < beta else abs(x - t) - beta / 2
+
+
+def soft_margin(x, t):
+    return mp.log(1 + mp.exp(-t * x))
+
+
+def poisson_nll(x, t):
+    return mp.exp(x) - t * x
+
+
+def kl_term(x, t):
+    return t * (mp.log(t) - x) if t else mp.mpf(0)
+
+
 def brier(row, shares):
     return sum((p - t) ** 2 for p, t in zip(softmax(row), shares, strict=True))
 

@@ -233,6 +233,7 @@ def test_every_built_in_loss_has_a_reference_and_documents_its_arguments(name):
         ("brier", "cross_entropy"),
         ("sigmoid_mse", "binary_cross_entropy_with_logits"),
         ("bounded_binary_cross_entropy", "binary_cross_entropy"),
+        *((name, "mse") for name in ("smooth_l1", "soft_margin", "poisson_nll", "kl_term")),
     ],
 )
 def test_the_losses_that_only_other_front_ends_use(name, like):

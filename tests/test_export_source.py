@@ -66,8 +66,8 @@ def test_any_name_is_safe(tmp_path, build):
     missing, unseen, echoed = answers(tmp_path, build, cases)
     assert [answer.column for answer in missing] == AWKWARD
     assert [answer.column for answer in unseen] == AWKWARD
-    # As text, "null" is a gap.
-    assert [answer.label for answer in echoed] == [n if n != "null" else "unsure" for n in AWKWARD]
+    # Even "null" is a category, in a model that has one of that name.
+    assert [answer.label for answer in echoed] == AWKWARD
 
 
 @pytest.mark.parametrize(

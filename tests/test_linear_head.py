@@ -388,7 +388,7 @@ def test_token_stats(wrap):
     with torch.no_grad():
         bias[7], weight[9], bias[9] = -math.inf, weight[4], bias[4]
     target[target == 7] = 0
-    options = {"softcap": 3.0, "logit_scale": 2.0, "shift": True, "working_memory": 12_000}
+    options = {"softcap": 3.0, "logit_scale": 2.0, "shift": True, "working_memory": 16_000}
     stats = wrap(lt.linear_token_stats)(x, weight, target, linear_bias=bias, **options)
 
     logits, labels = 2 * functional.linear(x, weight, bias).detach()[:, :-1], target[:, 1:]

@@ -71,6 +71,6 @@ def of_java(plan: Plan, table_bytes: int) -> tuple[int, int]:
     )
     numbers = _WORD * (plan.parameters + sum(plan.buffers))
     numbers += 8 * (plan.trials.readings.size + plan.trials.answers.size)
-    # A row of weights is one object, a name or a column about eight, and an enum 35 more.
-    objects = sum(map(len, plan.layers)) + 8 * len(names + columns) + 35 * len(categories)
+    # A row of weights is one object, a name or a column about eight, and an enum 44 more.
+    objects = sum(map(len, plan.layers)) + 8 * len(names + columns) + 44 * len(categories)
     return text + code, text + numbers + _JAVA_HEAP + _JAVA_OBJECT * objects
