@@ -51,7 +51,7 @@ class Interpreter:
 
     def _as_array(self, value: Values) -> Values:
         if isinstance(value, bool):
-            return self._ns.constant(value, self._like) != 0
+            return self._ns.constant(float(value), self._like) != 0
         return self._ns.constant(value, self._like) if isinstance(value, float) else value
 
     def _along_classes(self, vector: Values) -> Values:
