@@ -35,7 +35,9 @@ def test_examples_in_pages(page):
 
 @pytest.mark.parametrize("name", [name for name in lk.__all__ if name != "Loss"])
 def test_examples_in_docstrings(name):
-    check_examples(getattr(lk, name).__doc__, name, {"np": np, **vars(lk)})
+    check_examples(
+        getattr(lk, name).__doc__, name, {"np": np, **{n: getattr(lk, n) for n in lk.__all__}}
+    )
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -1,5 +1,8 @@
 """Exact, fast loss functions and their gradients."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from losskit import ops
 from losskit._loss import Loss, custom_loss
 from losskit._numpy.activations import log_softmax, logsumexp, sigmoid, softmax
@@ -18,7 +21,21 @@ from losskit.losses.poisson_loss import poisson_loss
 from losskit.losses.quantile_loss import quantile_loss
 from losskit.losses.softmax_focal_loss import softmax_focal_loss
 from losskit.losses.tweedie_loss import tweedie_loss
-from losskit.scoring.arrays import score
+
+if TYPE_CHECKING:
+    from losskit.scoring.arrays import score
+else:
+
+    def __getattr__(name: str) -> object:
+        """Scoring takes a third of the import's time, and most programs never use it."""
+        if name not in ("score", "scoring"):
+            raise AttributeError(f"module 'losskit' has no attribute {name!r}")
+        globals()["score"] = import_module("losskit.scoring.arrays").score
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), "score"})
+
 
 __all__ = [
     "Loss",

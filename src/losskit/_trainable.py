@@ -27,7 +27,7 @@ UNFIT_OPTIONS = {
 
 def losses_for(*outputs: str) -> dict[str, AnyLoss]:
     """By short name, the default first. Each output is a `Network`'s, or "scores"."""
-    exported: list[Any] = [getattr(losskit, name) for name in losskit.__all__]
+    exported: list[Any] = [vars(losskit).get(name) for name in losskit.__all__]
     found = {
         loss.definition.short_name: loss
         for loss in (*exported, brier, sigmoid_mse)
