@@ -40,6 +40,23 @@ def as_normalizer(given: Any) -> Tensor | None:
     return torch.scalar_tensor(given, dtype=torch.float64, device="cpu")
 
 
+def expanded_target(target: Tensor, input: Tensor) -> Tensor:
+    """A target that broadcasts to the input's shape, such as one prior for all rows, at that shape.
+
+    This is for the losses in which PyTorch broadcasts without a warning.
+    """
+    if not (isinstance(target, Tensor) and isinstance(input, Tensor)) or input.is_nested:
+        return target
+    if target.shape == input.shape or target.ndim > input.ndim:
+        return target
+    lengths = zip(target.shape, input.shape[input.ndim - target.ndim :], strict=True)
+    return target.expand_as(input) if all(n == 1 or n == m for n, m in lengths) else target
+
+
+def batch_normalizer(input: Tensor) -> Tensor | None:
+    return as_normalizer(input.size(0)) if isinstance(input, Tensor) and input.ndim else None
+
+
 def options_of(loss: Definition, **given: Any) -> Options:
     try:
         return (loss.checked if torch.compiler.is_compiling() else loss.checked_once)(given).options

@@ -11,8 +11,19 @@ from losskit import _checks
 from losskit._call import Call
 from losskit._definition.options import ARRAY
 from losskit.torch import _definitions, _rules
-from losskit.torch._arguments import as_normalizer, class_call, options_of, reduction_of
+from losskit.torch._arguments import (
+    as_normalizer,
+    batch_normalizer,
+    class_call,
+    expanded_target,
+    options_of,
+    reduction_of,
+)
 from losskit.torch._routes import evaluate
+
+# These need shapes, which `torch.fx` does not have while it traces. It wraps a name in one module.
+torch.fx.wrap("batch_normalizer")
+torch.fx.wrap("expanded_target")
 
 
 def _is_vector(given: Any) -> bool:
@@ -274,7 +285,7 @@ def poisson_nll_loss(
     """
     options = options_of(_definitions.POISSON_NLL, log_input=log_input, full=full, eps=eps)
     call = Call(_definitions.POISSON_NLL, options, reduction_of(size_average, reduce, reduction))
-    return evaluate(call, (input, _expanded(target, input), None, None, None))
+    return evaluate(call, (input, expanded_target(target, input), None, None, None))
 
 
 def kl_div(
@@ -310,10 +321,10 @@ def kl_div(
     with _rules.raising():
         _checks.choice("reduction", reduction, ("batchmean", "mean", "sum", "none"))
     if reduction == "batchmean":
-        reduction, normalizer = "mean", _batch_size(input)
+        reduction, normalizer = "mean", batch_normalizer(input)
     options = options_of(_definitions.KL_DIV, log_target=log_target)
     call = Call(_definitions.KL_DIV, options, reduction)
-    return evaluate(call, (input, _expanded(target, input), None, None, normalizer))
+    return evaluate(call, (input, expanded_target(target, input), None, None, normalizer))
 
 
 def soft_margin_loss(
@@ -335,24 +346,4 @@ def soft_margin_loss(
         reduction: "mean", "sum" or "none".
     """
     call = Call(_definitions.SOFT_MARGIN, (), reduction_of(size_average, reduce, reduction))
-    return evaluate(call, (input, _expanded(target, input), None, None, None))
-
-
-# These two need shapes, which `torch.fx` does not have while it traces.
-@torch.fx.wrap
-def _expanded(target: Tensor, input: Tensor) -> Tensor:
-    """A target that broadcasts to the input's shape, such as one prior for all rows, at that shape.
-
-    This is for the losses in which PyTorch broadcasts without a warning.
-    """
-    if not (isinstance(target, Tensor) and isinstance(input, Tensor)) or input.is_nested:
-        return target
-    if target.shape == input.shape or target.ndim > input.ndim:
-        return target
-    lengths = zip(target.shape, input.shape[input.ndim - target.ndim :], strict=True)
-    return target.expand_as(input) if all(n == 1 or n == m for n, m in lengths) else target
-
-
-@torch.fx.wrap
-def _batch_size(input: Tensor) -> Tensor | None:
-    return as_normalizer(input.size(0)) if isinstance(input, Tensor) and input.ndim else None
+    return evaluate(call, (input, expanded_target(target, input), None, None, None))
